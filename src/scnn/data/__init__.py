@@ -1,0 +1,1 @@
+"""Footage and labels, from the user's files to training batches."""

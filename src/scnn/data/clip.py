@@ -1,0 +1,79 @@
+"""A labelled sequence, first as it is found on disk and then as it is read."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from scnn.data.footage import Frame, read_images, read_video
+from scnn.errors import UserError
+
+SHOWN_PROBLEMS = 20
+
+
+class Problems(UserError):
+    """Several faults, found in one pass."""
+
+    def __init__(self, problems: list[str]) -> None:
+        self.problems = problems
+        hidden = len(problems) - SHOWN_PROBLEMS
+        more = [f"... and {hidden} more; scnn inspect lists them all"] if hidden > 0 else []
+        super().__init__("\n".join(problems[:SHOWN_PROBLEMS] + more))
+
+
+def problems_of(error: UserError) -> list[str]:
+    return error.problems if isinstance(error, Problems) else [str(error)]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What a layout knows of a sequence from the names of its files."""
+
+    name: str
+    category: str
+    video: str  # the sequences of one video share a timeline
+    source: Path  # a video file, or a folder of `images`
+    images: tuple[str, ...]
+    label_folder: Path
+    label_files: tuple[str, ...]
+    read_boxes: Callable[[], np.ndarray]  # [n, 4] as x, y, w, h in pixels; NaN where the target is hidden
+    start: int | None = 0  # its first frame's place on the timeline; None follows the part before
+    numbers: tuple[int, ...] = ()  # frame numbers, where they skip
+    frame_rate: float = 30.0  # of images; a video has its own times
+
+    def frames(self) -> Iterator[Frame]:
+        if self.images:
+            return read_images([self.source / name for name in self.images], self.frame_rate)
+        return read_video(self.source)
+
+
+class Listing(NamedTuple):
+    entries: list[Entry]
+    problems: list[str]  # these stop a run
+    notes: list[str]  # these are said, and the run goes on
+
+
+@dataclass(frozen=True)
+class Clip:
+    entry: Entry
+    boxes: np.ndarray  # [n, 4] as x, y, w, h in pixels; NaN where the target is hidden
+    times: np.ndarray  # [n] in seconds
+    size: tuple[int, int]  # width, height
+    start: int
+    fingerprint: str  # of frames and labels
+    footage_fingerprint: str
+
+    def __len__(self) -> int:
+        return len(self.boxes)
+
+    @property
+    def frame_rate(self) -> float:
+        steps = np.diff(self.times)
+        return round(1 / float(np.median(steps)), 2) if len(steps) and np.median(steps) > 0 else self.entry.frame_rate
+
+    def targets(self) -> np.ndarray:
+        """The boxes as centre and size, in fractions of the frame."""
+        centred = np.concatenate([self.boxes[:, :2] + self.boxes[:, 2:] / 2, self.boxes[:, 2:]], 1)
+        return (centred / np.tile(self.size, 2)).astype(np.float32)

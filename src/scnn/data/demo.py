@@ -1,0 +1,131 @@
+"""Synthetic drone-like clips, written as ordinary videos with box files."""
+
+import shutil
+from pathlib import Path
+from threading import Event
+
+import av
+import numpy as np
+from filelock import FileLock
+from PIL import Image
+
+from scnn.data.progress import console, in_parallel
+
+VERSION = 1
+SIDE = 96
+FRAME_RATE = 30
+# Each kind's length and breadth, as shares of its size.
+KINDS = {"boat": (1.2, 0.75), "building": (1.0, 1.0), "car": (1.15, 0.75), "drone": (1.0, 1.0), "person": (0.8, 1.1)}
+GROUNDS = np.array([(70, 105, 60), (125, 115, 85), (60, 90, 115), (105, 105, 100)], np.float32)
+PAINTS = np.array([(225, 55, 45), (240, 205, 50), (235, 235, 240), (230, 90, 200), (245, 140, 35)], np.float32)
+
+
+def generate(folder: Path, clips: int) -> Path:
+    """The folder of `clips` clips, which are made on first use. The same number always gives the same clips."""
+    root = folder / f"v{VERSION}-{clips}"
+    if not root.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / "build.lock"):
+            if not root.exists():
+                console.print(f"Generating {clips} synthetic clips in {root}")
+                scratch = root.with_suffix(".part")
+                shutil.rmtree(scratch, ignore_errors=True)
+                in_parallel(lambda seed, stop: _write(scratch, seed, stop), range(clips), "Generating")
+                scratch.rename(root)
+    return root
+
+
+def _write(root: Path, seed: int, _: Event) -> None:
+    kind = list(KINDS)[seed % len(KINDS)]
+    frames, boxes = render(kind, seed)
+    path = root / kind / f"{kind}{seed}.mp4"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", FRAME_RATE, {"crf": "14", "preset": "veryfast", "threads": "1"})
+        stream.width = stream.height = SIDE
+        for frame in frames:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
+        container.mux(stream.encode())
+    np.savetxt(path.with_suffix(".txt"), boxes, fmt="%.2f", delimiter=",")
+
+
+def render(kind: str, seed: int, length: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Frames [n, SIDE, SIDE, 3] and boxes [n, 4], NaN where a tree hides the target."""
+    random = np.random.default_rng([VERSION, seed])
+    length = length or int(random.integers(20, 37))
+    steps = np.arange(length)[:, None]
+    camera = random.normal(0, 0.35, 2) * steps + random.normal(0, 0.15, (length, 2)).cumsum(0)
+    ground = _ground(random)
+    frames = np.stack(
+        [
+            np.asarray(ground.transform((SIDE, SIDE), Image.Transform.AFFINE, (1, 0, x, 0, 1, y), Image.Resampling.BILINEAR))
+            for x, y in SIDE / 2 + camera
+        ]
+    ).astype(np.float32)
+
+    for _ in range(random.integers(2, 5)):  # distractors: rocks and bushes as large as a target, and bright litter
+        place, radius = random.uniform(0, SIDE, 2) - camera, random.uniform(4, 11)
+        _paint(frames, _disc(place, radius), GROUNDS[random.integers(4)] * random.uniform(0.5, 1.4))
+    for _ in range(random.integers(0, 3)):
+        place = random.uniform(0, SIDE, 2) + random.normal(0, 0.4, 2) * steps - camera
+        _paint(frames, _disc(place, random.uniform(1.2, 2.5)), PAINTS[random.integers(5)])
+
+    upright = random.random() < 0.5
+    size = np.array(KINDS[kind])[:: -1 if upright else 1] * random.uniform(22, 34) * (1 + random.normal(0, 0.002) * steps)
+    phase, turn = random.uniform(0, 2 * np.pi, 2), random.uniform(0.03, 0.12, 2)
+    path = random.uniform(0, SIDE, 2) + random.normal(0, 0.5, 2) * steps + 3 * np.sin(phase + turn * steps)
+    centre = size / 2 + np.abs((path / SIDE + 1) % 2 - 1) * (SIDE - size)  # it turns back at the frame's edge
+    along, across = (2 * offset / size[:, axis, None, None] for axis, offset in enumerate(_offsets(centre)))
+    body, marking = _shape(kind, *((across, along) if upright else (along, across)))
+    cover = np.clip(body * size.min() / 2 + 0.5, 0, 1)
+    paint = PAINTS[random.integers(5)] * random.uniform(0.8, 1.05)
+    _paint(frames, cover, paint)
+    _paint(frames, cover * np.clip(marking * size.min() / 2 + 0.5, 0, 1), paint * 0.4)
+
+    boxes = np.concatenate([centre - size / 2, size], 1)
+    if random.random() < 0.25:  # a tree top slides over the target's way
+        crossing = random.integers(length)
+        tree = _disc(centre[crossing] + random.normal(0, 6, 2) + random.normal(0, 2, 2) * (steps - crossing), random.uniform(7, 15))
+        _paint(frames, tree, np.array([35, 70, 35], np.float32))
+        boxes[(tree * cover).sum((1, 2)) > 0.75 * cover.sum((1, 2))] = np.nan
+    frames *= 1 + random.normal(0, 0.003) * steps[:, :, None, None]
+    frames += random.uniform(1, 5) * random.standard_normal(frames.shape, np.float32)
+    return frames.clip(0, 255).astype(np.uint8), boxes
+
+
+def _ground(random: np.random.Generator) -> Image.Image:
+    texture = np.zeros((2 * SIDE, 2 * SIDE, 3), np.float32) + GROUNDS[random.integers(4)]
+    for cells, strength in ((5, 16), (14, 10), (48, 7)):
+        grain = Image.fromarray(random.standard_normal((cells, cells), np.float32))
+        smooth = np.asarray(grain.resize(texture.shape[:2], Image.Resampling.BICUBIC))
+        texture += smooth[..., None] * strength * random.uniform(0.6, 1.4, 3)
+    return Image.fromarray(texture.clip(0, 255).astype(np.uint8))
+
+
+def _offsets(centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    pixels, centres = np.arange(SIDE, dtype=np.float32) + 0.5, centres.astype(np.float32)
+    return pixels[None, None, :] - centres[:, 0, None, None], pixels[None, :, None] - centres[:, 1, None, None]
+
+
+def _disc(centres: np.ndarray, radius: float) -> np.ndarray:
+    x, y = _offsets(centres)
+    return np.clip(radius + 0.5 - np.sqrt(x * x + y * y), 0, 1)
+
+
+def _paint(frames: np.ndarray, cover: np.ndarray, colour: np.ndarray) -> None:
+    touched = cover > 0
+    frames[touched] += cover[touched][:, None] * (colour - frames[touched])
+
+
+def _shape(kind: str, along: np.ndarray, across: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Body and marking over a box from -1 to 1, positive inside."""
+    box, radius = 1 - np.maximum(abs(along), abs(across)), np.hypot(along, across)
+    if kind == "boat":
+        return np.minimum(box, (1 - along) * 1.2 - abs(across)), 0.3 - np.hypot(along + 0.3, across)
+    if kind == "building":
+        return box, 0.08 - abs(across) + 0 * along
+    if kind == "car":
+        return box, np.minimum(0.15 - abs(along - 0.35), 0.7 - abs(across))
+    if kind == "drone":
+        return np.maximum(0.45 - np.hypot(abs(along) - 0.55, abs(across) - 0.55), 0.45 - radius), 0.2 - radius
+    return 1 - radius, 0.35 - radius

@@ -1,0 +1,39 @@
+"""Walking a dataset's folders."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from scnn.data.footage import is_clutter, natural_key
+
+CACHE_TAG = "CACHEDIR.TAG"
+
+
+def walk(root: Path, problems: list[str]) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder with its files' names. Links are followed, but no folder is visited twice."""
+    seen: set[str] = set()
+
+    def report(error: OSError) -> None:
+        problems.append(f"{error.filename}: {error.strerror}")
+
+    for folder, folders, files in os.walk(root, onerror=report, followlinks=True):
+        real = os.path.realpath(folder)
+        if real in seen or CACHE_TAG in files:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted((name for name in folders if not is_clutter(name)), key=natural_key)
+        yield Path(folder), [name for name in files if not is_clutter(name)]
+
+
+def leading_letters(name: str) -> str:
+    """
+    >>> leading_letters("car16_2"), leading_letters("42")
+    ('car', '42')
+    """
+    return re.split(r"\d", name, maxsplit=1)[0].rstrip("_- ") or name
+
+
+def name_within(root: Path, path: Path) -> str:
+    return root.name if path == root else path.relative_to(root).as_posix()

@@ -1,0 +1,1 @@
+"""Boxes, heads, the loss, the metrics and the detector."""

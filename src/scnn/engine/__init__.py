@@ -1,0 +1,1 @@
+"""The fast inference path and its timing."""

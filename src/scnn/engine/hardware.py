@@ -1,0 +1,50 @@
+"""The device that a run uses, and its name in words."""
+
+import os
+import platform
+from functools import cache
+from pathlib import Path
+
+import torch
+
+from scnn.errors import UserError
+
+PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16}
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    kind, _, index = name.partition(":")
+    if kind not in ("cpu", "cuda") or not (index or "0").isdigit():
+        raise UserError(f"device must be auto, cpu, cuda or cuda:INDEX, not {name!r}")
+    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
+        raise UserError(f"device={name}, but torch sees {torch.cuda.device_count()} GPUs")
+    return torch.device(name)
+
+
+def choose_dtype(device: torch.device, precision: str = "auto") -> torch.dtype:
+    has_bfloat16 = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
+    if precision == "auto":
+        return torch.bfloat16 if has_bfloat16 else torch.float32
+    if precision not in PRECISIONS or (precision == "bfloat16" and not has_bfloat16):
+        raise UserError(f"precision must be auto, float32 or, on a GPU that has it, bfloat16; not {precision!r}")
+    return PRECISIONS[precision]
+
+
+@cache
+def processor() -> dict[str, str]:
+    listing = Path("/proc/cpuinfo")
+    first = listing.read_text().split("\n\n")[0] if listing.exists() else ""
+    fields = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in first.splitlines())}
+    return {"name": fields.get("model name", platform.machine()), "flags": fields.get("flags", "")}
+
+
+def describe(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"{processor()['name']} ({torch.backends.cpu.get_cpu_capability()}), {torch.get_num_threads()} threads"
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,43 @@
+// The CPU's side of the shared kernels: a Vector is LANES adjacent values in one register.
+#include <cstring>
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 64")
+#define ROLLED _Pragma("GCC unroll 1")
+
+typedef float Stored;
+typedef float Vector __attribute__((vector_size(4 * LANES)));
+typedef int Integers __attribute__((vector_size(4 * LANES)));
+
+INLINE Vector splat(float value) { return value - Vector{}; }
+INLINE Vector load(const float* from) { Vector v; memcpy(&v, from, sizeof v); return v; }
+INLINE void store(float* to, Vector v) { memcpy(to, &v, sizeof v); }
+INLINE Vector load(const unsigned char* from) {
+    Integers v;
+    for (int lane = 0; lane < LANES; lane++) v[lane] = from[lane];
+    return __builtin_convertvector(v, Vector);
+}
+INLINE Vector larger(Vector a, Vector b) { return a > b ? a : b; }
+INLINE Vector if_less(Vector a, Vector b, Vector yes, Vector no) { return a < b ? yes : no; }
+INLINE Vector reciprocal(Vector v) { return 1.f / v; }
+INLINE Vector reciprocal_root(Vector v) {
+    for (int lane = 0; lane < LANES; lane++) v[lane] = __builtin_sqrtf(v[lane]);
+    return 1.f / v;
+}
+// 2^x for -126 < x <= 0: the nearest whole power, times a Taylor polynomial for the rest.
+INLINE Vector power_of_two(Vector x) {
+    Integers whole = __builtin_convertvector(x - .5f, Integers);
+    Vector r = (x - __builtin_convertvector(whole, Vector)) * .69314718f;
+    Vector rest = 1.f + r * (1.f + r * (.5f + r * (1.f / 6 + r * (1.f / 24 + r * (1.f / 120 + r * (1.f / 720))))));
+    return rest * (Vector)((whole + 127) << 23);
+}
+
+// Calls item(arguments, snippet, index, that snippet's sources) for each of `items` Vectors of each snippet.
+#define FOR_EACH_ITEM(item)                                                                   \
+    extern "C" void kernel(const Arguments* given, int snippets, int items, int threads) {    \
+        const Arguments a = *given;                                                           \
+        _Pragma("omp parallel for collapse(2) schedule(static) num_threads(threads)")         \
+        for (int snippet = 0; snippet < snippets; snippet++)                                  \
+            for (int index = 0; index < items; index++)                                       \
+                item(a, snippet, index, a.sources + snippet * SPAN * SOURCES);                \
+    }

@@ -1,0 +1,110 @@
+"""Compiling and launching the kernels: the system's C++ compiler on a CPU, torch's own NVRTC on a GPU."""
+
+import ctypes
+import os
+import subprocess
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from scnn.engine.hardware import processor
+from scnn.errors import UserError
+from scnn.files import atomic, digest
+
+SOURCE_FOLDER = Path(__file__).with_name("kernels")
+CPU_FLAGS = ("-O3", "-march=native", "-fno-math-errno", "-ffp-contract=fast", "-fopenmp", "-shared", "-fPIC", "-w")
+TENSORS = ("input", "noise", "residual", "residual_noise", "scale", "shift", "sources", "output", "output_noise")
+SIZES = ("height", "width", "channels", "output_height", "output_width")
+
+Constants = tuple[tuple[str, int], ...]
+
+
+class Arguments(ctypes.Structure):
+    _fields_ = [*((name, ctypes.c_void_p) for name in TENSORS), *((name, ctypes.c_int) for name in SIZES)]
+
+
+def pack(*sizes: int, **tensors: Tensor | None) -> Arguments:
+    pointers = {name: tensor.data_ptr() for name, tensor in tensors.items() if tensor is not None}
+    return Arguments(**pointers, **dict(zip(SIZES, sizes, strict=False)))
+
+
+def source_of(name: str, platform: str, constants: Constants) -> str:
+    files = (f"{platform}.h", "arguments.h", f"{name}.h")
+    defines = [f"#define {key} {int(value)}" for key, value in constants]
+    return "\n".join(defines + [(SOURCE_FOLDER / file).read_text() for file in files])
+
+
+class CpuKernel:
+    def __init__(self, source: str, folder: Path) -> None:
+        compiler = os.environ.get("CXX", "c++")
+        # The processor is in the key because cluster nodes share a folder, but not always an instruction set.
+        library = folder / f"{digest([source, CPU_FLAGS, processor()])}.so"
+        if not library.exists():
+            with atomic(library) as scratch:
+                command = [compiler, "-x", "c++", "-", *CPU_FLAGS, "-o", str(scratch)]
+                try:
+                    subprocess.run(command, input=source, text=True, capture_output=True, check=True)
+                except (OSError, subprocess.CalledProcessError) as error:
+                    reason = getattr(error, "stderr", None) or str(error)
+                    raise UserError(
+                        f"engine=compiled needs a C++ compiler with OpenMP ({compiler}: {reason.strip()[:300]}). "
+                        "Install g++, set CXX, or use engine=eager"
+                    ) from error
+        self.function = ctypes.CDLL(str(library.resolve())).kernel
+
+    def __call__(self, arguments: Arguments, snippets: int, items: int) -> None:
+        self.function(ctypes.byref(arguments), snippets, items, torch.get_num_threads())
+
+
+def _checked(status: Any, *values: Any) -> Any:
+    if int(status):
+        raise RuntimeError(f"CUDA call failed: {status!r}")
+    return values[0] if values else None
+
+
+def compile_for_gpu(source: str, architecture: str) -> bytes:
+    from cuda.bindings import nvrtc
+
+    program = _checked(*nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], []))
+    options = [f"--gpu-architecture={architecture}".encode(), b"--std=c++17", b"--ftz=true"]
+    if int(nvrtc.nvrtcCompileProgram(program, len(options), options)[0]):
+        log = b" " * _checked(*nvrtc.nvrtcGetProgramLogSize(program))
+        nvrtc.nvrtcGetProgramLog(program, log)
+        raise UserError(f"the GPU kernels do not compile here; use engine=eager. {log.decode()[:1000]}")
+    binary = b" " * _checked(*nvrtc.nvrtcGetCUBINSize(program))
+    _checked(*nvrtc.nvrtcGetCUBIN(program, binary))
+    nvrtc.nvrtcDestroyProgram(program)
+    return binary
+
+
+class CudaKernel:
+    def __init__(self, source: str, folder: Path, device: torch.device, threads: int) -> None:
+        from cuda.bindings import driver
+
+        architecture = "sm_{}{}".format(*torch.cuda.get_device_capability(device))
+        binary = folder / f"{digest([source, architecture, torch.version.cuda])}.cubin"
+        if not binary.exists():
+            with atomic(binary) as scratch:
+                scratch.write_bytes(compile_for_gpu(source, architecture))
+        module = _checked(*driver.cuModuleLoadData(binary.read_bytes()))
+        self.function = _checked(*driver.cuModuleGetFunction(module, b"kernel"))
+        self.launch, self.threads = driver.cuLaunchKernel, threads
+
+    def __call__(self, arguments: Arguments, snippets: int, items: int) -> None:
+        count = ctypes.c_int(items)
+        parameters = (ctypes.c_void_p * 2)(ctypes.addressof(arguments), ctypes.addressof(count))
+        grid, block = (-(-items // self.threads), snippets, 1), (self.threads, 1, 1)
+        stream = torch.cuda.current_stream().cuda_stream
+        _checked(*self.launch(self.function, *grid, *block, 0, stream, ctypes.addressof(parameters), 0))
+
+
+@cache
+def kernel(name: str, constants: Constants, device: torch.device, folder: Path) -> CpuKernel | CudaKernel:
+    """One kernel, specialised for `constants`. Binaries are kept in `folder` between runs."""
+    source = source_of(name, device.type, constants)
+    if device.type == "cpu":
+        return CpuKernel(source, folder)
+    return CudaKernel(source, folder, device, dict(constants)["THREADS"])

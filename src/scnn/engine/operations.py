@@ -1,0 +1,120 @@
+"""The kernels as operations on tensors."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from scnn.canonical.extraction import principal_sources
+from scnn.canonical.form import Canonical
+from scnn.canonical.pooling import Window
+from scnn.engine import native
+
+LONGEST_SPAN = 32  # the kernels hold one value for each frame in registers
+NO_POOLING = Window.of(1)
+WORDS_PER_GRAM_THREAD = 16
+
+
+class Packed(Canonical):
+    """A form whose mean and sensitivities are one channels-last batch, so one convolution takes them all."""
+
+    def __init__(self, planes: Tensor, noise_var: Tensor | None, sources: Tensor) -> None:
+        self.planes = planes  # [B * (1 + m), C, H, W]
+        stack = planes.unflatten(0, (len(sources), -1))
+        super().__init__(stack[:, 0], stack[:, 1:], noise_var, sources)
+
+    @classmethod
+    def of(cls, form: Canonical) -> "Packed":
+        if isinstance(form, Packed):
+            return form
+        planes = channels_last(torch.cat([form.mean.unsqueeze(1), form.sens], 1).flatten(0, 1))
+        return cls(planes, None if form.noise_var is None else channels_last(form.noise_var), form.require_sources())
+
+
+def channels_last(images: Tensor) -> Tensor:
+    return images.contiguous(memory_format=torch.channels_last)
+
+
+@dataclass(frozen=True)
+class Kernels:
+    """The kernels for one detector. The per-frame network is a span of 1 with no sources."""
+
+    span: int
+    m: int
+    moments: bool
+    device: torch.device
+    dtype: torch.dtype
+    folder: Path
+
+    def lanes(self, values: int) -> int:
+        """How many of `values` adjacent values one item takes."""
+        if self.device.type == "cpu":
+            return math.gcd(values, 16 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 8)
+        return math.gcd(values, 16 // self.dtype.itemsize if self.m == 0 else 4 if self.m <= 4 else 2)
+
+    def _kernel(self, name: str, **given: int) -> native.CpuKernel | native.CudaKernel:
+        constants = {"SPAN": self.span, "SOURCES": self.m, "MOMENTS": self.moments, "LANES": 2, "THREADS": 128}
+        constants |= {"RESIDENT": 4, "BFLOAT16": self.dtype == torch.bfloat16, **given}
+        return native.kernel(name, tuple(constants.items()), self.device, self.folder)
+
+    def _images(self, *shape: int) -> Tensor:
+        return torch.empty(shape, dtype=self.dtype, device=self.device, memory_format=torch.channels_last)
+
+    def sources(self, frames: Tensor) -> Tensor:
+        """The principal sources of contiguous uint8 frames [B, N, H, W, 3]. This is their first reading."""
+        snippets = len(frames)
+        gram = torch.zeros(snippets, self.span, self.span, dtype=torch.float64, device=self.device)
+        items = max(1, frames.shape[2:].numel() // (4 * WORDS_PER_GRAM_THREAD))
+        arguments = native.pack(*frames.shape[2:], input=frames, output=gram)
+        self._kernel(f"gram_{self.device.type}")(arguments, snippets, items)
+        if self.device.type == "cpu":
+            return principal_sources(gram, self.m).float().contiguous()
+        sources = torch.empty(snippets, self.span, self.m, device=self.device)
+        entries = (self.span + self.span % 2) ** 2
+        self._kernel("sources_cuda", THREADS=entries)(native.pack(input=gram, output=sources), snippets, entries)
+        return sources
+
+    def planes(self, frames: Tensor, sources: Tensor | None, scale: Tensor, shift: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The second reading: normalised planes and noise. `scale` and `shift` repeat the three colours."""
+        snippets, _, height, width, colours = frames.shape
+        planes = self._images(snippets * (1 + self.m), colours, height, width)
+        noise = self._images(snippets, colours, height, width) if self.moments else None
+        lanes = self.lanes(height * width)
+        arguments = native.pack(
+            *frames.shape[2:], input=frames, sources=sources, scale=scale, shift=shift, output=planes, output_noise=noise
+        )
+        self._kernel("planes", LANES=lanes)(arguments, snippets, height * width * colours // lanes)
+        return planes, noise
+
+    def rectify(
+        self,
+        given: tuple[Tensor, Tensor | None],
+        residual: tuple[Tensor | None, Tensor | None],
+        sources: Tensor | None,
+        bias: Tensor,
+        window: Window,
+    ) -> tuple[Tensor, Tensor | None]:
+        """Bias, residual, ReLU and pooling of channels-last (planes, noise). Without pooling, `given` is overwritten."""
+        planes, noise = output, output_noise = given
+        count, channels, height, width = planes.shape
+        snippets, size, lanes = count // (1 + self.m), window.output_size((height, width)), self.lanes(channels)
+        if window != NO_POOLING:
+            output = self._images(count, channels, *size)
+            output_noise = self._images(snippets, channels, *size) if self.moments else None
+        arguments = native.pack(
+            *(height, width, channels, *size),
+            input=planes,
+            noise=noise,
+            residual=residual[0],
+            residual_noise=residual[1],
+            shift=bias,
+            sources=sources,
+            output=output,
+            output_noise=output_noise,
+        )
+        geometry = {"WINDOW": window.kernel[0], "STRIDE": window.stride[0], "PADDING": window.padding[0]}
+        kernel = self._kernel("rectify", LANES=lanes, RESIDUAL=residual[0] is not None, **geometry)
+        kernel(arguments, snippets, size[0] * size[1] * channels // lanes)
+        return output, output_noise

@@ -1,0 +1,175 @@
+"""Timing detectors against each other: in one process, in turn, after warm-up."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from scnn.detection.detector import Detector
+from scnn.detection.tracking import interpolate
+from scnn.engine import pipelines
+from scnn.engine.pipelines import Pipeline
+from scnn.engine.runner import Engine, captured
+
+# Frames a call, tried in this order.
+BATCHES = {"cpu": (1, 4, 16, 64), "cuda": (256, 1024)}
+SLOW_CALL_SECONDS = 0.35  # a larger batch gains nothing once a call takes this long
+SAMPLE_SECONDS = 0.1
+
+
+@dataclass
+class Candidate:
+    """One way to get boxes for `frames` frames."""
+
+    name: str
+    call: Callable[[], Any]
+    frames: int
+    device: torch.device
+    pipeline: Pipeline | None = None
+    seconds: list[float] = field(default_factory=list)
+
+    def sample(self) -> None:
+        repeats = max(1, round(SAMPLE_SECONDS / self.seconds[-1])) if self.seconds else 1
+        self._wait()
+        start = time.perf_counter()
+        for _ in range(repeats):
+            self.call()
+        self._wait()
+        self.seconds.append((time.perf_counter() - start) / repeats)
+
+    def _wait(self) -> None:
+        if self.device.type == "cuda":
+            torch.cuda.synchronize(self.device)
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.seconds)
+
+    @property
+    def fps(self) -> float:
+        return self.frames / self.median
+
+    @property
+    def spread(self) -> float:
+        """The interquartile range, as a share of the median."""
+        low, _, high = statistics.quantiles(self.seconds, n=4, method="inclusive")
+        return (high - low) / self.median
+
+
+def race(candidates: Iterable[Candidate], rounds: int) -> None:
+    """Time the candidates in turn, so that a change in the machine's speed meets them all."""
+    distinct = list({id(candidate): candidate for candidate in candidates}.values())
+    for _ in range(rounds):
+        for candidate in distinct:
+            candidate.sample()
+    for candidate in distinct:
+        del candidate.seconds[:-rounds]
+
+
+def snippets_from(footage: Tensor, frames: int, span: int) -> Tensor:
+    """About `frames` frames as snippets [B, span, H, W, 3], going round the footage [n, H, W, 3] as needed."""
+    index = torch.arange(max(1, frames // span) * span, device=footage.device) % len(footage)
+    return footage[index].unflatten(0, (-1, span))
+
+
+def prepare(name: str, call: Callable[[], Any], frames: int, device: torch.device, capturable: bool) -> Candidate:
+    """A warmed-up candidate with a first estimate of its time."""
+    call = captured(call) if capturable and device.type == "cuda" else call
+    call()
+    candidate = Candidate(name, call, frames, device)
+    candidate.sample()
+    candidate.sample()
+    return candidate
+
+
+def at_batch(name: str, pipeline: Pipeline, snippets: Tensor) -> Candidate:
+    frames = snippets.shape[:2].numel()
+    candidate = prepare(name, partial(pipeline, snippets), frames, snippets.device, pipeline.capturable)
+    candidate.pipeline = pipeline
+    return candidate
+
+
+def at_each_batch(
+    name: str, make: Callable[[], Pipeline], footage: Tensor, span: int, batches: Sequence[int]
+) -> list[Candidate]:
+    found: list[Candidate] = []
+    for frames in sorted({max(1, frames // span) * span for frames in batches}):
+        found.append(at_batch(name, make(), snippets_from(footage, frames, span)))
+        if min(found[-1].seconds) > SLOW_CALL_SECONDS:
+            break
+    return found
+
+
+def fastest(candidates: Sequence[Candidate]) -> Candidate:
+    leaders = sorted(candidates, key=lambda candidate: min(candidate.seconds) / candidate.frames)[:3]
+    if len(leaders) > 1:
+        race(leaders, 2)
+    return min(leaders, key=lambda candidate: min(candidate.seconds) / candidate.frames)
+
+
+def at_best_batch(detector: Detector, engine: Engine, footage: Tensor) -> Candidate:
+    make = partial(engine.pipeline, detector)
+    name = "compiled" if engine.is_fast_for(detector) else "eager"
+    return fastest(at_each_batch(name, make, footage, detector.spec.span, BATCHES[engine.device.type]))
+
+
+def baselines(twin: Detector, engine: Engine, footage: Tensor, *, exhaustive: bool) -> tuple[Candidate, Candidate]:
+    """The fastest per-frame network at its best batch, and at one frame a call.
+
+    `exhaustive` adds torch's eager and compiled networks to the engine's own, at the price of compiling them.
+    """
+    twin.to(engine.device).eval()
+    makers = {"eager": partial(pipelines.folded, twin, engine.dtype)}
+    if engine.is_fast_for(twin):
+        fused = partial(pipelines.fused, twin, engine.dtype, engine.cache)
+        makers = (makers if exhaustive else {}) | {"library fusion": fused}
+        if exhaustive or engine.device.type == "cuda":
+            makers["own kernels"] = partial(fused, in_library=False)
+        if exhaustive:
+            makers["torch.compile"] = partial(pipelines.inductor, twin, engine.dtype, engine.cache)
+    batches = (1, *BATCHES[engine.device.type])
+    found = [item for name, make in makers.items() for item in at_each_batch(name, make, footage, 1, batches)]
+    return fastest(found), fastest([candidate for candidate in found if candidate.frames == 1])
+
+
+def skipping(candidate: Candidate, every: int) -> Candidate:
+    """The candidate on every k-th frame, with the time to interpolate the boxes between."""
+    if every == 1:
+        return candidate
+    fractions = torch.arange(every, device=candidate.device) / every
+
+    def call() -> Tensor:
+        keys = candidate.call().flatten(0, 1)
+        return interpolate(keys, keys.roll(-1, 0), fractions)
+
+    return prepare(candidate.name, call, candidate.frames * every, candidate.device, capturable=False)
+
+
+def compare(own: Candidate, batched: Candidate, single: Candidate) -> dict[str, Any]:
+    return {
+        "fps": own.fps,
+        "fps_spread": own.spread,
+        "batch_frames": own.frames,
+        "per_frame_fps": batched.fps,
+        "per_frame_spread": batched.spread,
+        "per_frame_batch": batched.frames,
+        "baseline": batched.name,
+        "speedup": own.fps / batched.fps,
+        "single_frame_fps": single.fps,
+        "speedup_single_frame": own.fps / single.fps,
+    }
+
+
+def time_against_twin(detector: Detector, engine: Engine, footage: Tensor, every: int) -> dict[str, Any]:
+    """A run's own figures: its frames/s, and the ratios to the same network run per frame."""
+    footage = footage.to(engine.device)
+    with engine.active():
+        batched, single = baselines(detector.variant(m=None), engine, footage, exhaustive=False)
+        own = skipping(batched if detector.spec.m is None else at_best_batch(detector, engine, footage), every)
+        race([own, batched, single], 5)
+    return compare(own, batched, single)

@@ -1,0 +1,1 @@
+"""Using a trained detector: checkpoints, prediction, evaluation and export."""

@@ -1,0 +1,1 @@
+"""Statistical layers, and the conversion of an ordinary CNN into a network of them."""

@@ -1,0 +1,43 @@
+from torch import Tensor, nn
+
+from scnn.network.backbones.parts import initialise, scaled
+
+# Expansion, channels, blocks and stride of each stage.
+STAGES = ((1, 16, 1, 1), (6, 24, 2, 2), (6, 32, 3, 2), (6, 64, 4, 2), (6, 96, 3, 1), (6, 160, 3, 2), (6, 320, 1, 1))
+
+
+def _unit(inputs: int, outputs: int, kernel: int, stride: int = 1, groups: int = 1) -> nn.Sequential:
+    convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU6(inplace=True))
+
+
+class InvertedResidual(nn.Module):
+    def __init__(self, inputs: int, outputs: int, stride: int, expansion: int) -> None:
+        super().__init__()
+        hidden = inputs * expansion
+        self.conv = nn.Sequential(
+            *([_unit(inputs, hidden, 1)] if expansion > 1 else []),
+            _unit(hidden, hidden, 3, stride, groups=hidden),
+            nn.Conv2d(hidden, outputs, 1, bias=False),
+            nn.BatchNorm2d(outputs),
+        )
+        self.has_shortcut = stride == 1 and inputs == outputs
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features + self.conv(features) if self.has_shortcut else self.conv(features)
+
+
+class MobileNetV2(nn.Module):
+    def __init__(self, width: float = 1.0) -> None:
+        super().__init__()
+        inputs = scaled(32, width)
+        self.features = nn.Sequential(_unit(3, inputs, 3, 2))
+        for expansion, channels, blocks, stride in STAGES:
+            for index in range(blocks):
+                self.features.append(InvertedResidual(inputs, scaled(channels, width), 1 if index else stride, expansion))
+                inputs = scaled(channels, width)
+        self.features.append(_unit(inputs, scaled(1280, width), 1))
+        initialise(self)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        return self.features(frames)

@@ -1,0 +1,141 @@
+"""An ordinary network as a graph of operations without side effects."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import fx, nn
+
+from scnn.errors import UserError, first_line
+from scnn.network.registry import user_rules
+
+IN_PLACE_OPERATORS = (operator.iadd, operator.isub, operator.imul, operator.itruediv)
+# Operations that ask about a tensor without reading its values.
+QUERIES = {"size", "dim", "numel", "new_empty", "new_zeros", "new_ones", "new_full", "zeros_like", "ones_like"}
+ATTRIBUTES = {"shape", "ndim", "dtype", "device"}
+
+
+def _recorded(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda self, other: self.tracer.create_proxy("call_function", function, (self, other), {})
+
+
+class _Proxy(fx.Proxy):
+    """Records `+=` as such: fx's own proxy turns it into `+`, and other names for the tensor miss the change."""
+
+    __iadd__, __isub__, __imul__, __itruediv__ = map(_recorded, IN_PLACE_OPERATORS)
+
+
+class _Tracer(fx.Tracer):
+    proxy_buffer_attributes = True  # or tracing would step a norm layer's counters
+
+    def __init__(self, rule: str | None) -> None:
+        super().__init__()
+        self.rule = rule
+
+    def proxy(self, node: fx.Node) -> fx.Proxy:
+        return _Proxy(node, self)
+
+    def is_leaf_module(self, module: nn.Module, name: str) -> bool:
+        if (type(module), self.rule) in user_rules:
+            return True
+        return type(module).forward.__module__.startswith("torch.nn.") and not isinstance(module, nn.Sequential)
+
+
+class _Holder(nn.Module):
+    """Gives a lone layer a graph, and takes the constants that fx stores on the root, so the network is untouched."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, frames: torch.Tensor) -> Any:
+        return self.network(frames)
+
+
+def trace(network: nn.Module, *, training: bool, rule: str | None = None) -> fx.GraphModule:
+    """The network's graph in one mode. It holds the network's own layers."""
+    modes = {module: module.training for module in network.modules()}
+    holder = _Holder(network)
+    try:
+        for module in modes:
+            module.training = training
+        graph = _Tracer(rule).trace(holder)
+    except Exception as error:
+        raise UserError(
+            f"cannot trace {type(network).__name__}: {first_line(error)}. Remove control flow that depends on "
+            "tensors, or move it into a layer with a rule from scnn.register_rule"
+        ) from error
+    finally:
+        for module, mode in modes.items():
+            module.training = mode
+    traced = fx.GraphModule(holder, graph)
+    _follow_mutations(traced, training)
+    traced.recompile()
+    return traced
+
+
+def layer_of(traced: fx.GraphModule, node: fx.Node) -> nn.Module | None:
+    return traced.get_submodule(str(node.target)) if node.op == "call_module" else None
+
+
+def operation_name(traced: fx.GraphModule, node: fx.Node) -> str:
+    """One name for an operation's spellings: a torch layer's class, or a torch function or method without `_`."""
+    if (layer := layer_of(traced, node)) is not None:
+        if not type(layer).forward.__module__.startswith("torch.nn."):
+            return f"{type(layer).__module__}.{type(layer).__name__}"
+        return next(kind.__name__ for kind in type(layer).__mro__ if kind.__module__.startswith("torch.nn.modules"))
+    if node.op == "call_method":
+        return str(node.target).rstrip("_")
+    if node.op != "call_function":
+        return node.op
+    name, home = getattr(node.target, "__name__", ""), getattr(node.target, "__module__", None) or "torch"
+    if home.split(".")[0] not in ("torch", "_operator", "builtins"):
+        return f"{home}.{name}"  # someone's own `relu` need not be torch's
+    return name[1:] if node.target in IN_PLACE_OPERATORS else name.rstrip("_")
+
+
+def describe(traced: fx.GraphModule, node: fx.Node) -> str:
+    stack = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
+    path = stack[-1].removeprefix("network").lstrip(".") if stack else ""
+    return operation_name(traced, node) + (f" at '{path}'" if path else "")
+
+
+def is_query(traced: fx.GraphModule, node: fx.Node) -> bool:
+    name = operation_name(traced, node)
+    return name in QUERIES or (name == "getattr" and node.args[1] in ATTRIBUTES)
+
+
+def frame_dependent(traced: fx.GraphModule) -> set[fx.Node]:
+    """The nodes whose values depend on the pixels."""
+    dependent: set[fx.Node] = set()
+    for node in traced.graph.nodes:
+        if node.op == "placeholder" or (not dependent.isdisjoint(node.all_input_nodes) and not is_query(traced, node)):
+            dependent.add(node)
+    return dependent
+
+
+def sole_user(node: fx.Node) -> fx.Node | None:
+    return next(iter(node.users)) if len(node.users) == 1 else None
+
+
+def _follow_mutations(traced: fx.GraphModule, training: bool) -> None:
+    """Point each later use of a mutated tensor at the operation that mutated it."""
+    dependent = frame_dependent(traced)
+    for node in list(traced.graph.nodes):
+        name = operation_name(traced, node)
+        if name == "Identity" or (name.startswith("Dropout") and not training):
+            node.replace_all_uses_with(node.args[0])
+            traced.graph.erase_node(node)
+    order = {node: index for index, node in enumerate(traced.graph.nodes)}
+    for node, index in order.items():
+        spelling = str(getattr(node.target, "__name__", node.target)) if node.op != "call_module" else ""
+        mutates = (
+            getattr(layer_of(traced, node), "inplace", False)
+            or node.kwargs.get("inplace", False)
+            or node.target in IN_PLACE_OPERATORS
+            or (spelling.endswith("_") and not spelling.endswith("__") and spelling not in ("and_", "or_"))
+        )
+        if mutates and node.args and isinstance(mutated := node.args[0], fx.Node) and mutated in dependent:
+            for user in [user for user in mutated.users if order[user] > index]:
+                user.replace_input_with(mutated, node)

@@ -1,0 +1,85 @@
+"""Pretrained weights for a backbone, from a file or from Hugging Face."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from scnn.errors import UserError, first_line
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+CLASSIFIER = ("fc.", "classifier.", "head.")
+FILE_SUFFIXES = (".pt", ".pth", ".bin", ".ckpt", ".safetensors")
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    """A weights file, and the input normalisation that it expects."""
+
+    path: Path
+    mean: tuple[float, ...] = IMAGENET_MEAN
+    std: tuple[float, ...] = IMAGENET_STD
+
+
+def locate(name: str, cache: Path) -> Pretrained:
+    path = Path(name).expanduser()
+    if path.is_file():
+        return Pretrained(path)
+    if path.suffix in FILE_SUFFIXES or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", name):
+        raise UserError(f"backbone.weights: {name} is neither a file nor a Hugging Face name like timm/resnet18.a1_in1k")
+    try:
+        from huggingface_hub import hf_hub_download
+
+        config = Path(hf_hub_download(name, "config.json", cache_dir=cache))
+        path = Path(hf_hub_download(name, "model.safetensors", cache_dir=cache))
+    except ImportError as error:
+        raise UserError("weights from Hugging Face need the 'pretrained' extra") from error
+    except Exception as error:
+        raise UserError(f"backbone.weights: cannot fetch {name} from Hugging Face: {first_line(error)}") from error
+    expected = json.loads(config.read_bytes()).get("pretrained_cfg", {})
+    return Pretrained(path, tuple(expected.get("mean", IMAGENET_MEAN)), tuple(expected.get("std", IMAGENET_STD)))
+
+
+def read_tensors(path: Path) -> Any:
+    """A file of tensors and plain containers. No code in it is run."""
+    if not path.is_file():
+        raise UserError(f"{path}: no such file")
+    try:
+        if path.suffix == ".safetensors":
+            from safetensors.torch import load_file
+
+            return load_file(path)
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except ImportError as error:
+        raise UserError("safetensors files need the 'pretrained' extra") from error
+    except Exception as error:
+        raise UserError(f"{path} is damaged, or holds more than tensors and plain values") from error
+
+
+def load_pretrained(network: nn.Module, path: Path) -> None:
+    stored = read_tensors(path)
+    if not isinstance(stored, Mapping):
+        raise UserError(f"{path} does not hold a state dict")
+    own = network.state_dict()
+    state = {k: v for k, v in stored.get("state_dict", stored).items() if k in own or not k.startswith(CLASSIFIER)}
+    counters = {key: value for key, value in own.items() if key.endswith("num_batches_tracked")}
+    load_exactly(network, {**counters, **state}, path)
+
+
+def load_exactly(network: nn.Module, state: Mapping[str, Tensor], origin: Path) -> None:
+    own = network.state_dict()
+    faults = {
+        "missing": [key for key in own if key not in state],
+        "unexpected": [key for key in state if key not in own],
+        "of another shape": [key for key in own if key in state and own[key].shape != getattr(state[key], "shape", 0)],
+    }
+    found = [f"{len(keys)} {fault} (such as {keys[0]})" for fault, keys in faults.items() if keys]
+    if found:
+        raise UserError(f"the tensors in {origin} do not fit this network: {', '.join(found)}. Check backbone=, size=, head=")
+    network.load_state_dict(state)
