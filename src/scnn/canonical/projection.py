@@ -1,7 +1,5 @@
 """The projection rule: unmix, apply a function to each frame, and project back onto the sources."""
 
-from collections.abc import Callable
-
 from torch import Tensor
 
 from scnn.canonical.form import Canonical, mix
@@ -13,8 +11,3 @@ def project(frames: Tensor, sources: Tensor) -> Canonical:
     # Centred first: in bfloat16 the sources do not sum to exactly zero, and the mean would leak into them.
     sens = mix(sources.mT / frames.shape[1], frames - mean.unsqueeze(1))
     return Canonical(mean, sens, None, sources)
-
-
-def apply(function: Callable[[Tensor], Tensor], form: Canonical) -> Canonical:
-    frames = form.unmix()
-    return project(function(frames.flatten(0, 1)).unflatten(0, frames.shape[:2]), form.require_sources())

@@ -1,1 +1,1 @@
-"""One thin file per command."""
+"""The commands. Each module's docstring is its --help."""

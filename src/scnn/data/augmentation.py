@@ -29,7 +29,8 @@ def augment(frames: Tensor, boxes: Tensor, settings: Augmentation, seed: int) ->
     moved = moved.masked_fill(((centres < 0) | (centres > 1)).any(-1, keepdim=True), torch.nan)
 
     x, y = (
-        ((2 * torch.arange(count, device=frames.device) + 1) / count - 1 - 2 * shift[:, axis, None]) / zoom[:, axis, None]
+        ((2 * torch.arange(count, device=frames.device) + 1) / count - 1 - 2 * shift[:, axis, None])
+        / zoom[:, axis, None]
         for axis, count in enumerate((width, height))
     )
     grid = torch.stack(torch.broadcast_tensors(x[:, None, :], y[:, :, None]), -1)

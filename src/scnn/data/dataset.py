@@ -1,6 +1,5 @@
 """A dataset, ready for use: its clips and their split."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -9,41 +8,19 @@ from torch import Tensor
 
 from scnn.data import demo, splits
 from scnn.data.clip import Problems
-from scnn.data.index import LAYOUTS, Index, read_index
+from scnn.data.index import Index, read_index
+from scnn.data.spec import DataSpec
 from scnn.data.splits import Segment
 from scnn.detection.boxes import has_target
 from scnn.detection.metrics import ClipLabel
 from scnn.errors import UserError
 from scnn.files import digest
-from scnn.network.registry import require_choice
 
 
-@dataclass(frozen=True)
-class DataSpec:
-    name: str = "demo"
-    root: str | None = None
-    split: str = "time"
-    clips: int | None = None  # how many the demo generates
-
-    def __post_init__(self) -> None:
-        require_choice("data", self.name, ("demo", *LAYOUTS))
-        if self.synthetic and self.root is not None:
-            raise UserError("data=demo generates its own clips; for data.root add data=videos, data=dac or data=uav123")
-        if self.synthetic and (self.clips or 0) < 3:
-            raise UserError(f"data.clips must be at least 3, not {self.clips}")
-        if not self.synthetic and not self.root:
-            raise UserError(f"data={self.name} needs data.root=FOLDER")
-        if self.root and not Path(self.root).expanduser().is_dir():
-            raise UserError(f"data.root={self.root} is not a folder")
-
-    @property
-    def synthetic(self) -> bool:
-        return self.name == "demo"
-
-    def index(self, cache: Path) -> Index:
-        if self.root is None:
-            return read_index("videos", demo.generate(cache / "demo", self.clips or 0), cache)
-        return read_index(self.name, Path(self.root).expanduser(), cache)
+def index_of(spec: DataSpec, cache: Path) -> Index:
+    if spec.root is None:
+        return read_index("videos", demo.generate(cache / "demo", spec.clips or 0), cache)
+    return read_index(spec.name, Path(spec.root).expanduser(), cache)
 
 
 class Dataset:
@@ -57,14 +34,22 @@ class Dataset:
 
     @cached_property
     def labels(self) -> list[ClipLabel]:
-        return [ClipLabel(clip.entry.name, clip.entry.category, clip.entry.video, clip.frame_rate) for clip in self.clips]
+        return [
+            ClipLabel(clip.entry.name, clip.entry.category, clip.entry.video, clip.frame_rate) for clip in self.clips
+        ]
+
+    def segments(self, part: str) -> list[Segment]:
+        """`part` is a part of the split, or `all`."""
+        if part != "all":
+            return self.split[part]
+        return [Segment(index, *run) for index, clip in enumerate(self.clips) for run in splits.unbroken_runs(clip)]
 
     def targets_of(self, segment: Segment) -> Tensor:
         return self.targets[segment.clip][segment.start : segment.stop]
 
     def boxes_in(self, part: str) -> Tensor:
         """The [n, 4] boxes of the part's frames that have a target."""
-        boxes = torch.cat([torch.empty(0, 4), *map(self.targets_of, self.split[part])])
+        boxes = torch.cat([torch.empty(0, 4), *map(self.targets_of, self.segments(part))])
         return boxes[has_target(boxes)]
 
     def frames_in(self, part: str) -> int:

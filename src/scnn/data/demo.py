@@ -58,7 +58,9 @@ def render(kind: str, seed: int, length: int | None = None) -> tuple[np.ndarray,
     ground = _ground(random)
     frames = np.stack(
         [
-            np.asarray(ground.transform((SIDE, SIDE), Image.Transform.AFFINE, (1, 0, x, 0, 1, y), Image.Resampling.BILINEAR))
+            np.asarray(
+                ground.transform((SIDE, SIDE), Image.Transform.AFFINE, (1, 0, x, 0, 1, y), Image.Resampling.BILINEAR)
+            )
             for x, y in SIDE / 2 + camera
         ]
     ).astype(np.float32)
@@ -71,7 +73,9 @@ def render(kind: str, seed: int, length: int | None = None) -> tuple[np.ndarray,
         _paint(frames, _disc(place, random.uniform(1.2, 2.5)), PAINTS[random.integers(5)])
 
     upright = random.random() < 0.5
-    size = np.array(KINDS[kind])[:: -1 if upright else 1] * random.uniform(22, 34) * (1 + random.normal(0, 0.002) * steps)
+    size = (
+        np.array(KINDS[kind])[:: -1 if upright else 1] * random.uniform(22, 34) * (1 + random.normal(0, 0.002) * steps)
+    )
     phase, turn = random.uniform(0, 2 * np.pi, 2), random.uniform(0.03, 0.12, 2)
     path = random.uniform(0, SIDE, 2) + random.normal(0, 0.5, 2) * steps + 3 * np.sin(phase + turn * steps)
     centre = size / 2 + np.abs((path / SIDE + 1) % 2 - 1) * (SIDE - size)  # it turns back at the frame's edge
@@ -85,7 +89,10 @@ def render(kind: str, seed: int, length: int | None = None) -> tuple[np.ndarray,
     boxes = np.concatenate([centre - size / 2, size], 1)
     if random.random() < 0.25:  # a tree top slides over the target's way
         crossing = random.integers(length)
-        tree = _disc(centre[crossing] + random.normal(0, 6, 2) + random.normal(0, 2, 2) * (steps - crossing), random.uniform(7, 15))
+        tree = _disc(
+            centre[crossing] + random.normal(0, 6, 2) + random.normal(0, 2, 2) * (steps - crossing),
+            random.uniform(7, 15),
+        )
         _paint(frames, tree, np.array([35, 70, 35], np.float32))
         boxes[(tree * cover).sum((1, 2)) > 0.75 * cover.sum((1, 2))] = np.nan
     frames *= 1 + random.normal(0, 0.003) * steps[:, :, None, None]

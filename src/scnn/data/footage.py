@@ -54,7 +54,10 @@ def _check_size(path: Path, width: int, height: int) -> None:
 
 def read_image(path: Path) -> np.ndarray:
     try:
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning), Image.open(path) as image:
+        with (
+            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+            Image.open(path) as image,
+        ):
             _check_size(path, *image.size)
             upright = ImageOps.exif_transpose(image)
             if upright.mode.startswith("I;16"):  # Pillow would clip these at 255
@@ -77,7 +80,9 @@ def read_video(path: Path) -> Iterator[Frame]:
     count, origin = 0, None
     try:
         # A playlist in a video's clothes must not reach for the network.
-        with av.open(str(path.absolute()), options={"protocol_whitelist": "file"}, metadata_errors="replace") as container:
+        with av.open(
+            str(path.absolute()), options={"protocol_whitelist": "file"}, metadata_errors="replace"
+        ) as container:
             if not container.streams.video:
                 raise UserError(f"{path}: no video stream")
             stream = container.streams.video[0]

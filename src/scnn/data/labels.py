@@ -137,7 +137,9 @@ def _row(fields: list[str], columns: list[str] | None) -> dict[str, float]:
             fields = fields * 4
         columns = POSITIONAL.get(len(fields))
         if columns is None:
-            raise UserError(f"not one box: {len(fields)} fields, where 4 (x,y,w,h), 6 (TLP) or 8 (a polygon) are expected")
+            raise UserError(
+                f"not one box: {len(fields)} fields, where 4 (x,y,w,h), 6 (TLP) or 8 (a polygon) are expected"
+            )
     if len(fields) > len(columns) or any(columns[len(fields) :]):
         raise UserError(f"{len(fields)} fields under a header of {len(columns)}")
     return {column: _number(field) for column, field in zip(columns, fields, strict=False) if column}

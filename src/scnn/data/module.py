@@ -108,7 +108,7 @@ def _unchanged(item: Any) -> Any:
 
 
 class SnippetData(LightningDataModule):
-    """Hands out augmented, ICA-extracted snippets for training, and whole segments for scoring.
+    """Hands out augmented, ICA-extracted snippets for training, and whole segments for validation.
 
     Workers only read bytes. Augmentation and extraction run on the training device, since a GPU outruns any number
     of workers that do them in floating point.
@@ -134,18 +134,12 @@ class SnippetData(LightningDataModule):
             pin_memory=self.trainer.strategy.root_device.type == "cuda",
         )
 
-    def _segments(self, part: str) -> data.DataLoader:
-        segments: Any = self.dataset.split[part]
+    def val_dataloader(self) -> data.DataLoader:
+        segments: Any = self.dataset.split["val"]
         sampler: data.Sampler = data.DistributedSampler(
             segments, self.trainer.world_size, self.trainer.global_rank, shuffle=False
         )
         return data.DataLoader(segments, batch_size=None, sampler=sampler, collate_fn=_unchanged)
-
-    def val_dataloader(self) -> data.DataLoader:
-        return self._segments("val")
-
-    def test_dataloader(self) -> data.DataLoader:
-        return self._segments("test")
 
     def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> Batch | Segment:
         if isinstance(batch, Segment):

@@ -43,13 +43,18 @@ def split(clips: Sequence[Clip], method: str) -> Split:
         parts = [np.full(len(clip), part) for clip, part in zip(clips, whole, strict=True)]
     result: Split = {name: [] for name in PARTS}
     for index, (clip, part) in enumerate(zip(clips, parts, strict=True)):
-        changes = np.diff(part) != 0
-        if clip.entry.numbers:
-            changes |= np.diff(clip.entry.numbers) > LONGEST_STEP
-        for start, stop in pairwise([0, *(np.flatnonzero(changes) + 1).tolist(), len(clip)]):
+        for start, stop in unbroken_runs(clip, part):
             if part[start] >= 0:
                 result[PARTS[part[start]]].append(Segment(index, start, stop))
     return result
+
+
+def unbroken_runs(clip: Clip, parts: np.ndarray | None = None) -> list[tuple[int, int]]:
+    """The clip's ranges of frames between long gaps in their numbers, and between the `parts` that they are in."""
+    changes = np.diff(clip.entry.numbers or np.arange(len(clip))) > LONGEST_STEP
+    if parts is not None:
+        changes |= np.diff(parts) != 0
+    return list(pairwise([0, *(np.flatnonzero(changes) + 1).tolist(), len(clip)]))
 
 
 def _by_time(clips: Sequence[Clip]) -> list[np.ndarray]:
@@ -103,11 +108,17 @@ def _from_list(clips: Sequence[Clip], path: Path) -> list[int]:
             problems.append(f"{path}, line {number}: no sequence or video is named {name!r}")
         elif any([assigned.setdefault(index, codes[part]) != codes[part] for index in known[name]]):  # noqa: C419
             problems.append(f"{path}, line {number}: {name} is already in another part")
-    problems += [f"{path}: {c.entry.name} is not listed; give it a part, or skip" for i, c in enumerate(clips) if i not in assigned]
+    problems += [
+        f"{path}: {c.entry.name} is not listed; give it a part, or skip"
+        for i, c in enumerate(clips)
+        if i not in assigned
+    ]
     parts_of: dict[str, set[int]] = {}
     for index, code in assigned.items():
         parts_of.setdefault(clips[index].entry.video, set()).add(code)
-    problems += [f"{path}: the parts of video {v} must stay together" for v, own in parts_of.items() if len(own - {-1}) > 1]
+    problems += [
+        f"{path}: the parts of video {v} must stay together" for v, own in parts_of.items() if len(own - {-1}) > 1
+    ]
     if problems:
         raise Problems(problems)
     return [assigned[index] for index in range(len(clips))]

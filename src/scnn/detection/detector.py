@@ -47,7 +47,9 @@ class DetectorSpec:
         if not 2 <= self.N <= LONGEST_SPAN:
             raise UserError(f"scnn.N must be from 2 to {LONGEST_SPAN}, not {self.N}")
         if self.m is not None and not 1 <= self.m < self.N:
-            raise UserError(f"scnn.m must be from 1 to N - 1 = {self.N - 1}, or null for the per-frame network, not {self.m}")
+            raise UserError(
+                f"scnn.m must be from 1 to N - 1 = {self.N - 1}, or null for the per-frame network, not {self.m}"
+            )
         if len(self.pixel_mean) != 3 or len(self.pixel_std) != 3 or min(self.pixel_std) <= 0:
             raise UserError("backbone.mean and backbone.std take three numbers each, and std must be positive")
 
@@ -55,6 +57,11 @@ class DetectorSpec:
     def span(self) -> int:
         """The frames that are detected together."""
         return 1 if self.m is None else self.N
+
+    @property
+    def twin(self) -> "DetectorSpec":
+        """The same network run per frame, whatever this one's N, rule and norm."""
+        return replace(self, m=None, N=16, rule="moments", norm="batch")
 
     @property
     def ceiling(self) -> float:

@@ -34,8 +34,8 @@ class Accuracy(Metric):
     keys: list[Tensor]
     overlaps: list[Tensor]
 
-    def __init__(self, clips: list[ClipLabel]) -> None:
-        super().__init__()
+    def __init__(self, clips: list[ClipLabel], across_processes: bool = True) -> None:
+        super().__init__(sync_on_compute=across_processes)
         self.clips = clips
         self.add_state("keys", default=[], dist_reduce_fx="cat")
         self.add_state("overlaps", default=[], dist_reduce_fx="cat")

@@ -50,7 +50,9 @@ def fuse(traced: fx.GraphModule, kernels: Kernels, example: Tensor, in_library: 
         if window != NO_POOLING:
             chain.extend(relu.users)
         block = (
-            FormBlock(layer, bias, window, kernels) if kernels.m else FrameBlock(layer, bias, window, kernels, in_library)
+            FormBlock(layer, bias, window, kernels)
+            if kernels.m
+            else FrameBlock(layer, bias, window, kernels, in_library)
         )
         _replace(traced, chain, block, (*chain[0].args, residual))
     return _finished(traced)

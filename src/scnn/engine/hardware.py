@@ -1,5 +1,6 @@
 """The device that a run uses, and its name in words."""
 
+import ctypes
 import os
 import platform
 from functools import cache
@@ -48,3 +49,13 @@ def describe(device: torch.device) -> str:
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def keep_freed_memory() -> None:
+    """Tell glibc to reuse large blocks. By default it returns each feature map to the system, and pays page faults for
+    the next. This affects the whole process, so only the commands call it."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 2**30)
+        libc.mallopt(mmap_max, 0)

@@ -28,7 +28,9 @@ class Convolution(nn.Module):
         if images.shape not in self.blocked:  # the best layout depends on the batch
             if len(self.blocked) > 1:
                 self.blocked.popitem()
-            self.blocked[images.shape] = torch.ops.mkldnn._reorder_convolution_weight(self.weight, *geometry, images.shape)
+            self.blocked[images.shape] = torch.ops.mkldnn._reorder_convolution_weight(
+                self.weight, *geometry, images.shape
+            )
         return self.blocked[images.shape], self.bias, *geometry
 
     def forward(self, images: Tensor) -> Tensor:
@@ -49,7 +51,9 @@ class Convolution(nn.Module):
             return (self(images) if residual is None else self(images) + residual).relu_()
         if residual is None:
             return torch.cudnn_convolution_relu(images, self.weight, self.bias, *self.geometry)
-        return torch.cudnn_convolution_add_relu(images, self.weight, channels_last(residual), 1, self.bias, *self.geometry)
+        return torch.cudnn_convolution_add_relu(
+            images, self.weight, channels_last(residual), 1, self.bias, *self.geometry
+        )
 
 
 class FormConvolution(nn.Module):

@@ -76,14 +76,22 @@ class Kernels:
         self._kernel("sources_cuda", THREADS=entries)(native.pack(input=gram, output=sources), snippets, entries)
         return sources
 
-    def planes(self, frames: Tensor, sources: Tensor | None, scale: Tensor, shift: Tensor) -> tuple[Tensor, Tensor | None]:
+    def planes(
+        self, frames: Tensor, sources: Tensor | None, scale: Tensor, shift: Tensor
+    ) -> tuple[Tensor, Tensor | None]:
         """The second reading: normalised planes and noise. `scale` and `shift` repeat the three colours."""
         snippets, _, height, width, colours = frames.shape
         planes = self._images(snippets * (1 + self.m), colours, height, width)
         noise = self._images(snippets, colours, height, width) if self.moments else None
         lanes = self.lanes(height * width)
         arguments = native.pack(
-            *frames.shape[2:], input=frames, sources=sources, scale=scale, shift=shift, output=planes, output_noise=noise
+            *frames.shape[2:],
+            input=frames,
+            sources=sources,
+            scale=scale,
+            shift=shift,
+            output=planes,
+            output_noise=noise,
         )
         self._kernel("planes", LANES=lanes)(arguments, snippets, height * width * colours // lanes)
         return planes, noise

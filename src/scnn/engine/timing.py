@@ -165,11 +165,17 @@ def compare(own: Candidate, batched: Candidate, single: Candidate) -> dict[str, 
     }
 
 
-def time_against_twin(detector: Detector, engine: Engine, footage: Tensor, every: int) -> dict[str, Any]:
-    """A run's own figures: its frames/s, and the ratios to the same network run per frame."""
+def time_against_twin(
+    settings: Sequence[tuple[Detector, int]], engine: Engine, footage: Tensor, rounds: int = 5
+) -> list[dict[str, Any]]:
+    """For each (detector, detect_every) of one architecture: frames/s, and the ratios to that network run per frame."""
     footage = footage.to(engine.device)
     with engine.active():
-        batched, single = baselines(detector.variant(m=None), engine, footage, exhaustive=False)
-        own = skipping(batched if detector.spec.m is None else at_best_batch(detector, engine, footage), every)
-        race([own, batched, single], 5)
-    return compare(own, batched, single)
+        batched, single = baselines(settings[0][0].variant(m=None), engine, footage, exhaustive=False)
+        dense = {
+            detector: batched if detector.spec.m is None else at_best_batch(detector, engine, footage)
+            for detector in dict(settings)
+        }
+        own = [skipping(dense[detector], every) for detector, every in settings]
+        race([*own, batched, single], rounds)
+    return [compare(candidate, batched, single) for candidate in own]

@@ -1,1 +1,1 @@
-"""From a config to a result: one run, or a sweep of them."""
+"""From a Hydra config to results: one run, its tracking, and sweeps of many."""

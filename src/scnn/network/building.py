@@ -15,7 +15,15 @@ from scnn.network.tracing import trace
 
 HYDRA_KEYS = ("_target_", "_args_", "_partial_", "_convert_", "_recursive_")
 # timm's other arguments can name files, addresses and code to load.
-TIMM_ARGUMENTS = {"_target_", "model_name", "pretrained", "features_only", "out_indices", "output_stride", "num_classes"}
+TIMM_ARGUMENTS = {
+    "_target_",
+    "model_name",
+    "pretrained",
+    "features_only",
+    "out_indices",
+    "output_stride",
+    "num_classes",
+}
 TIMM_ARGUMENTS |= {"global_pool", "drop_rate", "drop_path_rate"}
 
 
@@ -131,7 +139,8 @@ def feature_extractor(network: nn.Module, size: tuple[int, int], stride: int | N
     shapes = [
         shape
         for shape in _map_shapes(trace(network, training=False), network, example).values()
-        if shape[2:].numel() > 1 and (stride is None or round(size[0] / shape[2]) == round(size[1] / shape[3]) == stride)
+        if shape[2:].numel() > 1
+        and (stride is None or round(size[0] / shape[2]) == round(size[1] / shape[3]) == stride)
     ]
     if not shapes:
         raise UserError(f"the backbone has no feature map{f' at head.stride={stride}' if stride else ''}")

@@ -39,7 +39,9 @@ class StatisticalNetwork(nn.Module):
         self.__dict__["_cnn"] = cnn
         self.training = cnn.training
         # A graph fixes what `self.training` said, so each mode has its own.
-        self._programs = {mode: Program(trace(cnn, training=mode, rule=rule), rule, norm, cnn) for mode in (False, True)}
+        self._programs = {
+            mode: Program(trace(cnn, training=mode, rule=rule), rule, norm, cnn) for mode in (False, True)
+        }
 
     def synchronise_statistics(self) -> None:
         """Take batch norm's statistics over all processes of the default group from now on."""

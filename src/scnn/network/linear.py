@@ -181,7 +181,9 @@ UNARY: dict[str, Operation] = {
     **_named("Upsample UpsamplingNearest2d UpsamplingBilinear2d interpolate", resample),
     **_named("mean", average),
     **_named("pad", padding),
-    **_named("Dropout Dropout1d Dropout2d dropout dropout2d torchvision.ops.stochastic_depth.stochastic_depth", dropout),
+    **_named(
+        "Dropout Dropout1d Dropout2d dropout dropout2d torchvision.ops.stochastic_depth.stochastic_depth", dropout
+    ),
     **_named("truediv div", divide),
     **_named("neg", negate),
 }

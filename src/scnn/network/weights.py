@@ -32,7 +32,9 @@ def locate(name: str, cache: Path) -> Pretrained:
     if path.is_file():
         return Pretrained(path)
     if path.suffix in FILE_SUFFIXES or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", name):
-        raise UserError(f"backbone.weights: {name} is neither a file nor a Hugging Face name like timm/resnet18.a1_in1k")
+        raise UserError(
+            f"backbone.weights: {name} is neither a file nor a Hugging Face name like timm/resnet18.a1_in1k"
+        )
     try:
         from huggingface_hub import hf_hub_download
 
@@ -81,5 +83,5 @@ def load_exactly(network: nn.Module, state: Mapping[str, Tensor], origin: Path) 
     }
     found = [f"{len(keys)} {fault} (such as {keys[0]})" for fault, keys in faults.items() if keys]
     if found:
-        raise UserError(f"the tensors in {origin} do not fit this network: {', '.join(found)}. Check backbone=, size=, head=")
+        raise UserError(f"the tensors in {origin} do not fit this network: {', '.join(found)}")
     network.load_state_dict(state)

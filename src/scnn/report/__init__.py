@@ -1,1 +1,1 @@
-"""Tables and figures from finished runs."""
+"""Results as tables and figures, from the run folders alone."""

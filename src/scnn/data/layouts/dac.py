@@ -83,7 +83,9 @@ def read_annotation(path: Path) -> labels.Box:
     if not found or not len(found[0]):
         return labels.HIDDEN
     try:
-        left, top, right, bottom = (float(found[0].findtext("{*}" + tag, "")) for tag in ("xmin", "ymin", "xmax", "ymax"))
+        left, top, right, bottom = (
+            float(found[0].findtext("{*}" + tag, "")) for tag in ("xmin", "ymin", "xmax", "ymax")
+        )
     except ValueError as error:
         raise UserError(f"{path}: <bndbox> needs a number in each of xmin, ymin, xmax and ymax") from error
     if not any((left, top, right, bottom)):

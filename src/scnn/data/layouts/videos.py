@@ -29,13 +29,19 @@ def find(root: Path) -> Listing:
     used: set[Path] = set()
     for folder, files in files_of.items():
         claimed = _find_videos(root, folder, files, listing)
-        truths = sorted((name for name in files if GROUND_TRUTH.fullmatch(name) and name not in claimed), key=natural_key)
+        truths = sorted(
+            (name for name in files if GROUND_TRUTH.fullmatch(name) and name not in claimed), key=natural_key
+        )
         if not truths:
             continue
         children = [child for name in FRAME_FOLDERS for child in (name, name.title(), name.upper())]
-        places = [place for place in (*(folder / child for child in children), folder) if image_names(files_of.get(place, []))]
+        places = [
+            place for place in (*(folder / child for child in children), folder) if image_names(files_of.get(place, []))
+        ]
         if not places:
-            listing.problems.append(f"{folder / truths[0]}: no frames beside it or in img/, and no video of the same stem")
+            listing.problems.append(
+                f"{folder / truths[0]}: no frames beside it or in img/, and no video of the same stem"
+            )
             continue
         used.add(places[0])
         _find_sequences(root, folder, files, truths, places[0], image_names(files_of[places[0]]), listing)
@@ -48,7 +54,9 @@ def find(root: Path) -> Listing:
 
 def _find_videos(root: Path, folder: Path, files: list[str], listing: Listing) -> set[str]:
     """List the folder's videos, and return the label files that they take."""
-    videos = sorted((Path(name) for name in files if name.lower().endswith(VIDEO_SUFFIXES)), key=lambda v: natural_key(v.name))
+    videos = sorted(
+        (Path(name) for name in files if name.lower().endswith(VIDEO_SUFFIXES)), key=lambda v: natural_key(v.name)
+    )
     if not videos:
         return set()
     by_stem: dict[str, list[str]] = {}
@@ -62,14 +70,18 @@ def _find_videos(root: Path, folder: Path, files: list[str], listing: Listing) -
         if not found:
             listing.notes.append(f"{folder / video}: left out, no box file {video.stem}.txt or {video.stem}.csv")
         elif len(found) > 1 or found[0] in claimed:
-            listing.problems.append(f"{folder / video}: more than one video or box file has this stem; keep one of each")
+            listing.problems.append(
+                f"{folder / video}: more than one video or box file has this stem; keep one of each"
+            )
         else:
             name, part = name_within(root, folder / video.stem), PART.fullmatch(video.stem)
             whole = name_within(root, folder / part[1]) if part else name
             read = partial(labels.read_boxes, folder / found[0])
             listing.entries.append(Entry(name, folder.name, whole, folder / video, (), folder, (found[0],), read, None))
         claimed.update(found)
-    orphans = [name for names in by_stem.values() for name in names if name not in claimed and not GROUND_TRUTH.fullmatch(name)]
+    orphans = [
+        name for names in by_stem.values() for name in names if name not in claimed and not GROUND_TRUTH.fullmatch(name)
+    ]
     listing.notes.extend(f"{folder / name}: not read, no video of the same stem" for name in orphans)
     return claimed
 

@@ -34,7 +34,9 @@ class MobileNetV2(nn.Module):
         self.features = nn.Sequential(_unit(3, inputs, 3, 2))
         for expansion, channels, blocks, stride in STAGES:
             for index in range(blocks):
-                self.features.append(InvertedResidual(inputs, scaled(channels, width), 1 if index else stride, expansion))
+                self.features.append(
+                    InvertedResidual(inputs, scaled(channels, width), 1 if index else stride, expansion)
+                )
                 inputs = scaled(channels, width)
         self.features.append(_unit(inputs, scaled(1280, width), 1))
         initialise(self)

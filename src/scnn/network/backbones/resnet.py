@@ -19,7 +19,9 @@ class Block(nn.Module):
         stride = max(step for *_, step in convolutions)
         self.downsample: nn.Module = nn.Identity()
         if stride > 1 or channels != inputs:
-            self.downsample = nn.Sequential(nn.Conv2d(inputs, channels, 1, stride, bias=False), nn.BatchNorm2d(channels))
+            self.downsample = nn.Sequential(
+                nn.Conv2d(inputs, channels, 1, stride, bias=False), nn.BatchNorm2d(channels)
+            )
         self.relu = nn.ReLU(inplace=True)
 
     def forward(self, features: Tensor) -> Tensor:

@@ -1,0 +1,9 @@
+# @package _global_
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      backbone: vgg11,vgg16,resnet18,resnet34
+      scnn.m: null,8,10,12,14
+sweep:
+  real_data: [recipe=paper]

@@ -1,0 +1,10 @@
+# @package _global_
+# Two of Table 1's runs, so nothing is trained after experiment=table1.
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      backbone: vgg16
+      scnn.m: null,14
+sweep:
+  real_data: [recipe=paper]

@@ -1,0 +1,4 @@
+m: 8
+N: 16
+rule: moments
+norm: batch

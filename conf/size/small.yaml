@@ -1,0 +1,5 @@
+name: small
+height: 224
+width: 224
+channels: 0.25
+hidden: 64

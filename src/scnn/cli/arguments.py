@@ -1,0 +1,73 @@
+"""A command's own options, from `key=value` words."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+from omegaconf import OmegaConf
+
+from scnn.errors import UserError
+from scnn.experiment import overrides as syntax
+from scnn.experiment.schema import typed
+
+Options = TypeVar("Options")
+
+
+@dataclass
+class Arguments:
+    overrides: list[str]
+    multirun: bool = False
+    config_dir: Path | None = None
+    show_config: bool = False
+
+    def __post_init__(self) -> None:
+        self.overrides = [syntax.normalised(override) for override in self.overrides]
+
+    def options(self, schema: type[Options], passed_on: Sequence[str] = ()) -> tuple[Options, list[str]]:
+        """The schema's options, and the overrides of the training config's `passed_on` keys."""
+        own = [option.name for option in fields(schema)]  # type: ignore[arg-type]
+        values, rest = OmegaConf.create(), []
+        for override in self.overrides:
+            key = syntax.key_of(override)
+            if key.partition(".")[0] in own:
+                if len(syntax.alternatives(override)) > 1:
+                    raise UserError(f"{key} takes one value")
+                OmegaConf.update(values, key, syntax.parse(override).value())
+            elif key.partition(".")[0] in passed_on:
+                rest.append(override)
+            else:
+                raise UserError(f"unknown key {key}; this command takes {', '.join([*own, *passed_on])}")
+        return typed(schema, values), rest
+
+
+@dataclass
+class Changes:
+    """The empty text keeps the checkpoint's own value, since null is the per-frame network."""
+
+    m: Any = ""
+    N: Any = ""
+    rule: str = ""
+
+    def given(self) -> dict[str, Any]:
+        for name, value in (("m", self.m), ("N", self.N)):
+            if value != "" and type(value) is not int and (name, value) != ("m", None):
+                raise UserError(f"scnn.{name} must be a whole number, not {value!r}")
+        return {name: value for name, value in vars(self).items() if value != ""}
+
+
+@dataclass
+class CheckpointOptions:
+    checkpoint: str
+    scnn: Changes = field(default_factory=Changes)
+    trust: bool = False
+    outputs: str = "outputs"
+
+
+@dataclass
+class RunningOptions(CheckpointOptions):
+    out: str | None = None
+    detect_every: int | None = None
+    engine: str | None = None
+    device: str = "auto"
+    precision: str = "auto"

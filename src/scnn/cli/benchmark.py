@@ -1,0 +1,141 @@
+"""Frames/s, latency and memory, from resized frames on the device to boxes, beside the fastest per-frame network.
+
+usage: scnn benchmark [key=value ...]
+
+  backbone=, scnn=, scnn.m=, scnn.N=, scnn.rule=, head=, size=, detect_every=
+                    as for scnn train; lists such as scnn.m=4,8 give one row each. size defaults to paper
+  checkpoint=       time this detector instead of one with random weights; trust=true allows your own backbone
+  source=           a video or a folder of frames to time on (default: a synthetic clip)
+  mode=inference    or training, for one training step
+  baseline=all      try torch's eager and compiled networks too; quick tries only the engine's own
+  batch=            frames a call (default: the best of several; 16 for training)
+  rounds=7          timed turns of each candidate
+  frame_rate=30     of the camera, for the latency
+  engine=compiled  device=auto  precision=auto  outputs=outputs
+  json=false        print JSON only
+
+example: scnn benchmark backbone=resnet18,vgg11 scnn.m=4,8 scnn.rule=moments,projection
+"""
+
+import json
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from scnn.cli.arguments import Arguments, Changes
+from scnn.cli.opening import allow_own_backbones
+from scnn.detection.detector import Detector
+from scnn.engine.hardware import choose_device, choose_dtype
+from scnn.engine.runner import Engine
+from scnn.errors import UserError
+from scnn.experiment import overrides as syntax
+from scnn.experiment.schema import typed
+from scnn.inference.checkpoint import Checkpoint
+from scnn.network.registry import require_choice
+
+Setting = tuple[str, Detector, int]  # the backbone's name, the detector and detect_every
+FOOTAGE_FRAMES = 64
+
+
+@dataclass
+class Options:
+    checkpoint: str | None = None
+    source: str | None = None
+    mode: str = "inference"
+    baseline: str = "all"
+    batch: int | None = None
+    rounds: int = 7
+    frame_rate: float = 30.0
+    engine: str = "compiled"
+    device: str = "auto"
+    precision: str = "auto"
+    outputs: str = "outputs"
+    trust: bool = False
+    json: bool = False
+
+    def __post_init__(self) -> None:
+        require_choice("mode", self.mode, ("inference", "training"))
+        require_choice("baseline", self.baseline, ("all", "quick"))
+        if self.rounds < 2 or (self.batch is not None and self.batch < 1) or not self.frame_rate > 0:
+            raise UserError("rounds must be at least 2, and batch and frame_rate positive")
+
+
+def _from_configs(arguments: Arguments, overrides: list[str], outputs: str) -> list[Setting]:
+    from scnn.experiment.composing import Composer
+    from scnn.experiment.job import Run
+
+    composer = Composer(arguments.config_dir)
+    points = syntax.grid(syntax.merged(["size=paper", f"outputs={syntax.quoted(outputs)}"], overrides))
+    jobs = [composer.job(point) for point in points]
+    return [(job.backbone, Run(job).detector(), job.config.detect_every) for job in jobs]
+
+
+def _from_checkpoint(path: Path, overrides: list[str], trust: bool) -> list[Setting]:
+    stored, settings = Checkpoint.read(path), []
+    for point in syntax.grid(overrides):
+        values = {syntax.key_of(item): syntax.parse(item).value() for item in point}
+        every = values.pop("detect_every", stored.run["detect_every"])
+        if not all(key.startswith("scnn.") for key in values) or not isinstance(every, int) or every < 1:
+            raise UserError("with checkpoint=, only scnn.m, scnn.N, scnn.rule and a positive detect_every can be set")
+        changes = typed(Changes, {key.removeprefix("scnn."): value for key, value in values.items()})
+        settings.append((stored.run["backbone"], stored.detector(trust=trust, **changes.given()), every))
+    return settings
+
+
+def _footage(source: str | None, detector: Detector) -> torch.Tensor:
+    from scnn.data import demo
+    from scnn.data.footage import resize
+    from scnn.inference.sources import frames_of
+
+    frames = frames_of(Path(source).expanduser() if source else demo.render("car", 0, FOOTAGE_FRAMES)[0], 30)
+    small = [
+        resize(frame.pixels, detector.spec.height, detector.spec.width) for frame in islice(frames, FOOTAGE_FRAMES)
+    ]
+    return torch.stack([torch.from_numpy(pixels) for pixels in small])
+
+
+def main(arguments: Arguments) -> None:
+    options, rest = arguments.options(Options, ["backbone", "scnn", "head", "size", "detect_every"])
+    device, cache = choose_device(options.device), Path(options.outputs).expanduser() / "cache"
+    engine = Engine(options.engine, device, choose_dtype(device, options.precision), cache)
+    if options.trust:
+        allow_own_backbones(arguments)
+    if options.checkpoint:
+        settings = _from_checkpoint(Path(options.checkpoint).expanduser(), rest, options.trust)
+    else:
+        settings = _from_configs(arguments, rest, options.outputs)
+
+    from scnn.data.progress import console
+    from scnn.engine import benchmark
+    from scnn.report.results import grouped
+    from scnn.report.speed import speed_tables
+    from scnn.report.table import show
+
+    rows: list[dict[str, Any]] = []
+    for group in grouped(settings, lambda setting: (setting[0], repr(setting[1].spec.twin))):
+        name, first, _ = group[0]
+        console.print(f"Timing {name} at {first.spec.width}x{first.spec.height} px")
+        footage = _footage(options.source, first).to(device)
+        if options.mode == "training":
+            found = [
+                benchmark.training_row(item[1], engine, footage, options.batch or 16, options.rounds) for item in group
+            ]
+        else:
+            found = benchmark.inference_rows(
+                [item[1:] for item in group],
+                engine,
+                footage,
+                rounds=options.rounds,
+                exhaustive=options.baseline == "all",
+                frame_rate=options.frame_rate,
+                batch_frames=options.batch,
+            )
+        rows += [{"backbone": name} | row for row in found]
+    if options.json:
+        print(json.dumps(rows, indent=1))
+    else:
+        for table in speed_tables(rows):
+            show(table)

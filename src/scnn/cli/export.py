@@ -1,0 +1,35 @@
+"""Write a checkpoint as an ONNX model, checked with onnxruntime. It needs the 'export' extra.
+
+usage: scnn export checkpoint=FILE out=FILE.onnx [key=value ...]
+
+  scnn.m=, scnn.N=, scnn.rule=   export the same weights another way; scnn.m=null is per frame
+  trust=false                    let the checkpoint import a backbone of your own
+
+ONNX has no eigendecomposition, so the graph takes a snippet's planes and sources. docs/prediction.md computes them.
+
+example: scnn export checkpoint=best.ckpt out=detector.onnx
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from omegaconf import MISSING
+
+from scnn.cli.arguments import Arguments, CheckpointOptions
+from scnn.cli.opening import open_detector
+from scnn.errors import UserError
+from scnn.inference.export import export
+
+
+@dataclass
+class Options(CheckpointOptions):
+    out: str = MISSING
+
+
+def main(arguments: Arguments) -> None:
+    options, _ = arguments.options(Options)
+    out = Path(options.out).expanduser()
+    if out.suffix.lower() != ".onnx":
+        raise UserError(f"out={out} must end in .onnx")
+    inputs = export(open_detector(options, arguments)[1], out)
+    print(f"{out}: takes {', '.join(f'{name} {shape}' for name, shape in inputs.items())}; gives boxes [frames, 5]")

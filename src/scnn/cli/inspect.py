@@ -1,0 +1,84 @@
+"""What a dataset holds, its split, every problem in it, a contact sheet, and reconstruction error against m/N.
+
+usage: scnn inspect [key=value ...]
+
+  data=, data.root=, data.split=   as for scnn train
+  scnn.N=16         the span for the reconstruction errors
+  json=false        print JSON only
+  quick=false       read names and labels only: no image is checked and no figure is drawn
+  outputs=outputs   holds the index; the figures go to out= (default: OUTPUTS/inspect/NAME)
+
+The status is 1 if a problem was found.
+
+example: scnn inspect data=videos data.root=clips
+"""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from scnn.cli.arguments import Arguments
+from scnn.errors import UserError
+from scnn.experiment import overrides as syntax
+
+
+@dataclass
+class Options:
+    json: bool = False
+    quick: bool = False
+    outputs: str = "outputs"
+    out: str | None = None
+
+
+def main(arguments: Arguments) -> None:
+    from scnn.experiment.composing import Composer
+
+    options, rest = arguments.options(Options, ["data", "scnn"])
+    config = Composer(arguments.config_dir).job(syntax.merged(rest, ["scnn.m=null"])).config
+
+    from scnn.data import splits
+    from scnn.data.clip import problems_of
+    from scnn.data.dataset import index_of
+    from scnn.data.index import check_images
+    from scnn.report import inspection
+
+    data, outputs = config.data, Path(options.outputs).expanduser()
+    index = index_of(data, outputs / "cache")
+    problems, split = index.problems + ([] if options.quick else check_images(index, outputs / "cache")), None
+    try:
+        split = splits.split(index.clips, data.split) if index.clips else None
+    except UserError as error:
+        problems += problems_of(error)
+    found = {"data": data.name, "synthetic": data.synthetic, "split_kind": splits.label(data.split)}
+    found |= inspection.counts(index.clips, split) | {"problems": list(dict.fromkeys(problems)), "notes": index.notes}
+    if index.clips and not options.quick:
+        name = Path(data.root).resolve().name if data.root else "demo"
+        out = Path(options.out).expanduser() if options.out else outputs / "inspect" / name
+        errors = inspection.reconstruction_errors(index.clips, config.scnn.N)
+        inspection.contact_sheet(index.clips, out / "contact_sheet.png")
+        inspection.reconstruction_plot(
+            errors, config.scnn.N, name + " (synthetic)" * data.synthetic, out / "figure1.png"
+        )
+        found |= {"reconstruction_error": errors, "figures": str(out)}
+    print(json.dumps(found, indent=1) if options.json else _in_words(found))
+    if problems:
+        raise UserError(f"{len(set(problems))} problem(s); the first: {problems[0]}")
+
+
+def _in_words(found: dict[str, Any]) -> str:
+    def listed(values: dict[Any, Any]) -> str:
+        return ", ".join(f"{name} {value:,}" for name, value in values.items())
+
+    lines = [
+        f"data={found['data']}{' (synthetic)' * found['synthetic']}: {found['sequences']:,} sequences, "
+        f"{found['frames']:,} frames, {found['absent']:,} without a target",
+        f"Frames by category: {listed(found['categories'])}",
+        *(f"Box {name.replace('_', ' ')}: {listed(values)}" for name, values in found["box_sizes"].items()),
+        f"Split ({found['split_kind']}): {listed(found['split'])}",
+    ]
+    if "figures" in found:
+        errors = {f"m={m}": error for m, error in found["reconstruction_error"].items()}
+        lines += [f"Reconstruction error, % of full scale: {listed(errors)}", f"Figures: {found['figures']}"]
+    lines += [f"Note: {note}" for note in found["notes"]] + [f"Problem: {problem}" for problem in found["problems"]]
+    return "\n".join(lines + ["No problems found"] * (not found["problems"]))

@@ -1,0 +1,69 @@
+"""Statistical convolutional networks: one CNN pass for a whole snippet of video.
+
+usage: scnn COMMAND [key=value ...]
+
+  train       train, test and time one detector; with -m, a sweep
+  report      Tables 1 and 2 and the accuracy-speed plots, from finished runs
+  inspect     what a dataset holds, its split and its problems
+  evaluate    test a checkpoint, also at another m, N or rule
+  predict     boxes.csv and an annotated video
+  benchmark   frames/s and latency beside the per-frame network
+  export      an ONNX model that runs without this package
+
+Each answers --help. Example: scnn train backbone=resnet18 scnn.m=8,10,12,14 -m
+"""
+
+import argparse
+import importlib
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from scnn.cli.arguments import Arguments
+from scnn.engine.hardware import keep_freed_memory
+from scnn.errors import UserError
+
+COMMANDS = ("train", "report", "inspect", "evaluate", "predict", "benchmark", "export")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}; options are key=value, see --help")
+
+
+def _run(name: str | None, words: Sequence[str]) -> None:
+    if name in (None, "-h", "--help"):
+        print(__doc__)
+        return
+    if name not in COMMANDS:
+        raise UserError(f"unknown command {name!r}; choose from {', '.join(COMMANDS)}")
+    command = importlib.import_module(f"scnn.cli.{name}")
+    parser = _Parser(add_help=False, allow_abbrev=False)
+    parser.add_argument("overrides", nargs="*")
+    parser.add_argument("-h", "--help", action="store_true")
+    parser.add_argument("-m", "--multirun", action="store_true")
+    parser.add_argument("-cd", "--config-dir", type=Path)
+    if name == "train":
+        parser.add_argument("-c", "--cfg", choices=["job"])
+    given = parser.parse_intermixed_args(words)
+    if given.help:
+        print(command.__doc__)
+    else:
+        command.main(Arguments(given.overrides, given.multirun, given.config_dir, bool(getattr(given, "cfg", None))))
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    words = sys.argv[1:] if argv is None else argv
+    keep_freed_memory()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that files are closed and jobs are ended
+    try:
+        _run(words[0] if words else None, words[1:])
+    except UserError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        sys.exit(f"error: {f'{error.filename}: {error.strerror}' if error.filename else error}")
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        sys.exit(130)

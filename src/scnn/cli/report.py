@@ -1,0 +1,38 @@
+"""Tables 1 and 2 and the accuracy-speed plots, from the finished runs under a folder.
+
+usage: scnn report [key=value ...]
+
+  outputs=outputs   the folder to search for result.json files
+  out=              where Markdown, CSV, LaTeX and figures go (default: OUTPUTS/report)
+  tolerance=2       the loss, in points, that the frontier's recommendation may accept
+  wandb.mode=auto   also online, offline or disabled; with wandb.project and wandb.entity
+
+example: scnn report outputs=outputs
+"""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from scnn.cli.arguments import Arguments
+from scnn.errors import UserError
+from scnn.experiment.schema import Wandb
+
+
+@dataclass
+class Options:
+    outputs: str = "outputs"
+    out: str | None = None
+    tolerance: float = 2.0
+    wandb: Wandb = field(default_factory=Wandb)
+
+
+def main(arguments: Arguments) -> None:
+    options, _ = arguments.options(Options)
+    if not options.tolerance >= 0:
+        raise UserError(f"tolerance must be 0 or more, not {options.tolerance}")
+
+    from scnn.experiment.tracking import log_report
+    from scnn.report.building import build_report
+
+    outputs, out = Path(options.outputs).expanduser(), Path(options.out).expanduser() if options.out else None
+    log_report(options.wandb, out or outputs, build_report(outputs, out, options.tolerance), None)

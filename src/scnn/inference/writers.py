@@ -1,0 +1,83 @@
+"""The files that prediction writes, each a frame at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from fractions import Fraction
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+from xml.sax.saxutils import escape
+
+import av
+import numpy as np
+
+from scnn.data.drawing import FOUND, with_box
+from scnn.inference.predictor import Detection
+from scnn.inference.sources import Prepared
+
+Writer = Callable[[Prepared, Detection], None]
+TICK = Fraction(1, 90_000)
+
+
+@contextmanager
+def boxes_csv(path: Path) -> Iterator[Writer]:
+    with path.open("w", encoding="utf-8", buffering=1) as file:
+        file.write(",".join(Detection._fields) + "\n")
+
+        def write(_: Prepared, found: Detection) -> None:
+            file.write("{},{:.6f},{:.2f},{:.2f},{:.2f},{:.2f},{:.4f}\n".format(*found))
+
+        yield write
+
+
+@contextmanager
+def annotated_video(path: Path) -> Iterator[Writer]:
+    """H.264 as browsers need it: 4:2:0, even sides, and the index first. Frames keep their true times."""
+    with av.open(str(path.absolute()), "w", format="mp4", options={"movflags": "+faststart"}) as container:
+        stream: Any = container.add_stream("libx264", options={"crf": "21", "preset": "veryfast", "bf": "0"})
+        stream.pix_fmt, stream.time_base, stream.codec_context.time_base = "yuv420p", TICK, TICK
+        last_tick = -1
+
+        def write(frame: Prepared, found: Detection) -> None:
+            nonlocal last_tick
+            assert frame.pixels is not None
+            pixels = with_box(frame.pixels, found[2:6], FOUND, f"{found.confidence:.2f}")
+            pixels = np.pad(pixels, ((0, frame.size[1] % 2), (0, frame.size[0] % 2), (0, 0)), "edge")
+            if last_tick < 0:
+                stream.height, stream.width = pixels.shape[:2]
+            picture = av.VideoFrame.from_ndarray(pixels, format="rgb24")
+            last_tick = max(last_tick + 1, round(found.time / TICK))
+            picture.pts, picture.time_base = last_tick, TICK
+            container.mux(stream.encode(picture))
+
+        try:
+            yield write
+        finally:
+            if last_tick >= 0:
+                container.mux(stream.encode())
+
+
+@contextmanager
+def dac_xml(path: Path, images: Sequence[Path]) -> Iterator[Writer]:
+    """The contest's result file. Its edges are pixels inside the box, and its `length` is the frame's height."""
+    start = perf_counter()
+    with path.open("w", encoding="utf-8", errors="replace") as file:
+        file.write('<?xml version="1.0" encoding="utf-8"?>\n<results>\n')
+
+        def write(frame: Prepared, found: Detection) -> None:
+            name = images[found.frame].name if images else f"{found.frame}.jpg"
+            edges = ""
+            for axis, low, extent, side in zip("xy", found[2:4], found[4:6], frame.size, strict=True):
+                first = min(max(round(low), 0), side - 1)
+                last = min(max(round(low + extent) - 1, first), side - 1)
+                edges += f"<{axis}min>{first}</{axis}min><{axis}max>{last}</{axis}max>"
+            file.write(
+                f"  <image><filename>{escape(name)}</filename>"
+                f"<size><width>{frame.size[0]}</width><length>{frame.size[1]}</length></size>"
+                f"<object><bndbox>{edges}</bndbox></object></image>\n"
+            )
+
+        try:
+            yield write
+        finally:
+            file.write(f"  <runtime>{perf_counter() - start:.3f}</runtime>\n</results>\n")

@@ -1,0 +1,106 @@
+"""The report's plots."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+from warnings import catch_warnings
+
+import numpy as np
+from matplotlib import rc_context, ticker
+from matplotlib.figure import Figure
+
+from scnn.files import atomic
+from scnn.report.comparisons import Family, describe_setting, table2_cells
+from scnn.report.frontier import Frontier
+from scnn.report.results import grouped, m_label
+
+STYLE = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "axes.titlesize": 9}
+
+
+@contextmanager
+def figure(path: Path, size: tuple[float, float] = (8, 5)) -> Iterator[Figure]:
+    """Names are drawn as they are, never as TeX. A glyph that the font lacks is not worth a warning."""
+    with rc_context(STYLE), catch_warnings(action="ignore", category=UserWarning):
+        drawn = Figure(size, dpi=130, layout="constrained")
+        yield drawn
+        with atomic(path) as scratch:
+            drawn.savefig(scratch, format="png")
+
+
+def _speed_axis(axes: Any, accuracy: str, title: str) -> None:
+    axes.set(xscale="log", xlabel="Frames/s", ylabel=accuracy, title=textwrap.fill(title, 110))
+    axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 3, 5)))
+    axes.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,.0f}"))
+    axes.xaxis.set_minor_formatter(ticker.NullFormatter())
+    axes.grid(alpha=0.25)
+
+
+def accuracy_against_speed(family: Family, path: Path) -> None:
+    with figure(path) as drawn:
+        axes = drawn.subplots()
+        for index, cells in enumerate(grouped(sorted(family.cells, key=lambda c: (c[0], c[1] or 0)), lambda c: c[0])):
+            places = {
+                m: [fmean(run[key] for run in family.cells[name, m]) for key in ("fps", "map")] for name, m in cells
+            }
+            statistical = np.array([place for m, place in places.items() if m is not None]).reshape(-1, 2)
+            axes.plot(*statistical.T, "o-", color=f"C{index}", label=f" {cells[0][0]}")
+            for m, place in places.items():
+                if m is None:
+                    axes.plot(*place, "*", color=f"C{index}", markersize=13)
+                axes.annotate(m_label(m), tuple(place), (4, 4), textcoords="offset points", fontsize=7)
+        _speed_axis(axes, "mAP (%)", describe_setting(family.model))
+        axes.margins(x=0.1)
+        axes.legend(frameon=False)
+
+
+def category_bars(family: Family, path: Path) -> None:
+    cells = [cell for cell in table2_cells(family) if cell in family.cells]
+    names = list(family.model["categories"])
+    with figure(path, (min(30, max(8, len(names) * 0.7)), 4.5)) as drawn:
+        axes, width = drawn.subplots(), 0.8 / len(cells)
+        for index, (backbone, m) in enumerate(cells):
+            heights = [fmean(run["categories"][name] for run in family.cells[backbone, m]) for name in names]
+            axes.bar(
+                np.arange(len(names)) + (index + 0.5) * width - 0.4, heights, width, label=f" {backbone} {m_label(m)}"
+            )
+        axes.set_xticks(range(len(names)), names, rotation=30, ha="right")
+        axes.set(ylabel="mAP (%)", ylim=(0, 100), title=textwrap.fill(describe_setting(family.model), 90))
+        drawn.legend(frameon=False, loc="outside right center", fontsize=8)
+
+
+def frontier_plot(frontier: Frontier, path: Path) -> None:
+    with figure(path, (9.5, 5)) as drawn:
+        axes = drawn.subplots()
+        for index, points in enumerate(grouped(frontier.points, lambda point: point.method)):
+            speeds, scores = [point.fps for point in points], [point.accuracy("test") for point in points]
+            leads = frontier.reference in points
+            style = ("s--" if points[0].per_frame else "o-") if index < 10 else "^:"
+            colour = "black" if leads else f"C{index}"
+            axes.plot(speeds, scores, style, color=colour, markersize=4, linewidth=1.2, label=f" {points[0].method}")
+            if leads:
+                axes.fill_between(
+                    speeds, *np.transpose([point.interval() for point in points]), color="black", alpha=0.06
+                )
+                for point, speed, score in zip(points, speeds, scores, strict=True):
+                    axes.annotate(
+                        f"every {point.every}", (speed, score), (3, 8), textcoords="offset points", fontsize=7
+                    )
+        best = np.array([(point.fps, point.accuracy("test")) for point in frontier.best])
+        axes.scatter(
+            *best.T, s=130, facecolors="none", edgecolors="goldenrod", label=" best at its speed\n on validation"
+        )
+        title = f"{describe_setting(frontier.model)} The band is the 95% interval of {frontier.reference.method}."
+        _speed_axis(axes, "Test frames with IoU above 0.5 (%)", title)
+        drawn.legend(frameon=False, loc="outside right center", fontsize=8)
+
+
+def success_plot(thresholds: Sequence[float], shares: Sequence[float], title: str, path: Path) -> None:
+    with figure(path, (6, 4.5)) as drawn:
+        axes = drawn.subplots()
+        axes.plot(thresholds, shares, marker=".")
+        axes.set(xlabel="IoU threshold", ylabel="Frames above it (%)", xlim=(0, 1), ylim=(0, 100))
+        axes.set_title(textwrap.fill(title, 80))
+        axes.grid(alpha=0.25)

@@ -1,0 +1,125 @@
+"""Accuracy against speed, with frame skipping on it. Whatever is chosen here is chosen on validation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+
+import numpy as np
+
+from scnn.report.comparisons import describe_setting
+from scnn.report.results import Result, differences, grouped, m_label, method_of
+from scnn.report.table import Table
+
+RESAMPLES = 4000
+LEAST_REFERENCE = 30.0  # below this the per-frame network is too weak for a comparison to mean much
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """One method at one `detect_every`, over its seeds."""
+
+    method: str
+    runs: list[Result]
+    every: int
+
+    @cached_property
+    def measured(self) -> list[Result]:
+        return [next(point for point in run["points"] if point["every"] == self.every) for run in self.runs]
+
+    @property
+    def label(self) -> str:
+        return self.method + (f", every {self.every}" if self.every > 1 else "")
+
+    @property
+    def per_frame(self) -> bool:
+        return self.runs[0]["m"] is None
+
+    @property
+    def fps(self) -> float:
+        return fmean(point["fps"] for point in self.measured)
+
+    def counts(self, part: str, rate: int | None = None) -> np.ndarray:
+        """[clips, 2]: hits, averaged over the seeds, and frames."""
+        clips = [point[part]["clips"] for point in self.measured]
+        names = [name for name, clip in sorted(clips[0].items()) if rate in (None, round(clip["frame_rate"]))]
+        return np.array([(fmean(own[name]["hits"] for own in clips), clips[0][name]["frames"]) for name in names])
+
+    def accuracy(self, part: str, rate: int | None = None) -> float:
+        hits, frames = self.counts(part, rate).sum(0)
+        return float(100 * hits / frames)
+
+    def interval(self, against: "Point | None" = None) -> tuple[float, float]:
+        """95% of a bootstrap over the test clips. A difference draws the same clips for both sides."""
+        counts = self.counts("test")
+        if against is not None:
+            counts[:, 0] -= against.counts("test")[:, 0]
+        drawn = counts[np.random.default_rng(0).integers(len(counts), size=(RESAMPLES, len(counts)))].sum(1)
+        low, high = np.percentile(100 * drawn[:, 0] / drawn[:, 1], [2.5, 97.5])
+        return float(low), float(high)
+
+
+class Frontier:
+    def __init__(self, results: Sequence[Result]) -> None:
+        cells = grouped(results, method_of)
+        names = [runs[0]["variant"] or f"{runs[0]['backbone']} {m_label(runs[0]['m'])}" for runs in cells]
+        self.points: list[Point] = []
+        for same in grouped(zip(names, cells, strict=True), lambda item: item[0]):
+            for (name, runs), own in zip(same, differences([runs[0] for _, runs in same]), strict=True):
+                method = name + (f" ({own})" if own else "")
+                self.points += [Point(method, runs, point["every"]) for point in runs[0]["points"]]
+        self.points.sort(key=lambda point: (not point.per_frame, point.method, point.every))
+        self.model = results[0]
+        dense = [point for point in self.points if point.per_frame and point.every == 1]
+        self.reference = max(dense or self.points, key=lambda point: point.accuracy("val"))
+        rates = sorted({round(clip["frame_rate"]) for clip in self.model["clips"].values()})
+        self.rates = rates if 1 < len(rates) <= 4 else []
+        self.noise: float = self.model["choices"]["scoring.noise"]
+
+    @cached_property
+    def best(self) -> list[Point]:
+        """From fast to slow, the points that no faster one matches on validation."""
+        front: list[Point] = []
+        for point in sorted(self.points, key=lambda point: (-point.fps, -point.accuracy("val"))):
+            if not front or point.accuracy("val") > front[-1].accuracy("val"):
+                front.append(point)
+        return front
+
+    def recommendation(self, tolerance: float) -> str:
+        reference = self.reference
+        chosen = next(point for point in self.best if point.accuracy("val") >= reference.accuracy("val") - tolerance)
+        run = min(chosen.runs, key=lambda run: run["seed"])
+        weak = " The reference scores under 30, too little for this to mean much."
+        return (
+            f"For a loss of at most {tolerance:g} points on validation, use {chosen.label}: "
+            f"{chosen.fps / reference.fps:.2f}x the speed of {reference.label}, with {chosen.accuracy('val'):.1f} against "
+            f"{reference.accuracy('val'):.1f} on validation and {chosen.accuracy('test'):.1f} against "
+            f"{reference.accuracy('test'):.1f} on test. Run {run['folder']}, with detect_every={chosen.every}."
+        ) + weak * (reference.accuracy("test") < LEAST_REFERENCE)
+
+    def table(self, suffix: str) -> Table:
+        reference, rows = self.reference, []
+        for point in self.points:
+            change = point.accuracy("test") - reference.accuracy("test")
+            rows.append(
+                [
+                    point.label,
+                    "yes" if point in self.best else "",
+                    f"{point.fps:.0f}",
+                    f"{point.fps / reference.fps:.2f}",
+                    f"{point.accuracy('val'):.1f}",
+                    "{:.1f} [{:.1f}, {:.1f}]".format(point.accuracy("test"), *point.interval()),
+                    "{:+.1f} [{:+.1f}, {:+.1f}]".format(change, *point.interval(reference)),
+                    *(f"{point.accuracy('test', rate):.1f}" for rate in self.rates),
+                    *([f"{point.accuracy('noisy'):.1f}"] if self.noise else []),
+                    str(len(point.runs)),
+                ]
+            )
+        header = ["Method", "Best", "Frames/s", "Speed-up", "Validation", "Test", "Change"]
+        header += [f"{rate} frames/s clips" for rate in self.rates] + [f"Noise {self.noise:g}"] * bool(self.noise)
+        caption = (
+            f"{describe_setting(self.model)} Accuracy is the percentage of frames with IoU above 0.5, averaged over seeds, "
+            f"with 95% intervals from a bootstrap over clips. Speed-up and change are against {reference.label}. "
+            "Best: no faster method matches it on validation."
+        )
+        return Table(f"frontier{suffix}", "Accuracy against speed", caption, [*header, "Seeds"], rows)

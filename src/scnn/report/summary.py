@@ -1,0 +1,46 @@
+"""One run's result in words."""
+
+from pathlib import Path
+
+from scnn.report.results import Result
+from scnn.report.table import one_line
+
+GUESSES = {"mean_box": "the mean training box", "last_box": "each clip's last training box"}
+
+
+def describe_size(result: Result) -> str:
+    return f"size={result['size']} ({result['pixels']} px, width x{result['channels']:g})"
+
+
+def describe_data(result: Result) -> str:
+    place = f" at {Path(result['data_root']).name}" if result["data_root"] else ""
+    return f"data={result['data']}{place}{' (synthetic)' * result['synthetic']}, {result['split']}"
+
+
+def accuracy_lines(result: Result) -> list[str]:
+    lines = [
+        f"mAP {result['map']:.1f} (fitted boxes {result['map_fitted']:.1f}), IoU > 0.5 in {result['hit_rate']:.1f}% of "
+        f"{result['frames']} frames, mean IoU {result['mean_iou']:.1f}",
+        "by category: " + ", ".join(f"{one_line(name)} {value:.1f}" for name, value in result["categories"].items()),
+    ]
+    for name, scores in result["blind"].items():
+        lines.append(f"blind guess, {GUESSES[name]}: mAP {scores['map']:.1f}, mean IoU {scores['mean_iou']:.1f}")
+    return lines
+
+
+def summary(result: Result, checkpoint: Path) -> str:
+    lines = accuracy_lines(result)
+    if "fps" in result:
+        lines += [
+            f"{result['fps']:.0f} frames/s on {result['hardware']} ({result['engine']}, {result['precision']})",
+            f"against the per-frame network: {result['speedup']:.2f}x batched, "
+            f"{result['speedup_single_frame']:.2f}x at one frame a call, ceiling {result['ceiling']:.2f}x",
+        ]
+        if result["engine"] == "eager" and result["m"] is not None:
+            lines.append("the eager layers are not the fast path; scnn benchmark times that")
+    lines += [
+        f"trained on {result['train_frames']:,} frames in {result['train_seconds']:.0f} s, "
+        f"{result['data_wait']:.0f}% of it waiting for data",
+        f"checkpoint: {checkpoint}",
+    ]
+    return "\n  ".join([f"Test on {describe_data(result)}, {describe_size(result)}", *lines])
