@@ -1,0 +1,113 @@
+"""Every fast path against the plain layers."""
+
+from itertools import islice
+
+import numpy as np
+import pytest
+import torch
+from networks import BACKBONES, detector, relative_error, snippets
+
+from scnn.canonical.extraction import extract
+from scnn.canonical.form import Canonical
+from scnn.data.footage import read_video, resize
+from scnn.engine import pipelines
+from scnn.engine.operations import Kernels
+from scnn.engine.runner import Engine, Runner
+from scnn.errors import UserError
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+TOLERANCE = {torch.float32: 1e-4, torch.bfloat16: 2e-2}
+METHODS = [{"m": 8, "rule": "moments"}, {"m": 8, "rule": "projection"}, {"m": 4, "rule": "projection"}, {"m": None}]
+
+
+@pytest.fixture(
+    params=[
+        pytest.param(("cpu", torch.float32), id="cpu"),
+        pytest.param(("cuda", torch.float32), id="cuda-float32", marks=needs_gpu),
+        pytest.param(("cuda", torch.bfloat16), id="cuda-bfloat16", marks=needs_gpu),
+    ]
+)
+def engine(request, cache):
+    device, dtype = request.param
+    return Engine("compiled", torch.device(device), dtype, cache)
+
+
+def exact(engine):
+    return Engine("eager", engine.device, torch.float32, engine.cache)
+
+
+def features(model, engine, frames, pipeline=None):
+    with engine.active():
+        pipeline = pipeline or engine.pipeline(model)
+        found = pipeline.backbone(pipeline.extraction(frames.movedim(2, -1).contiguous().to(engine.device)))
+    return found.unmix().flatten(0, 1) if isinstance(found, Canonical) else found
+
+
+def assert_agrees(model, engine, frames):
+    wanted = features(model, exact(engine), frames)
+    assert relative_error(features(model, engine, frames), wanted) < TOLERANCE[engine.dtype]
+    frames = frames.flatten(0, 1).unflatten(0, (-1, model.spec.span))
+    found, plain = Runner(model, engine)(frames), Runner(model, exact(engine))(frames)
+    assert relative_error(found[..., :2], plain[..., :2]) < TOLERANCE[engine.dtype]
+    assert relative_error(found, plain) < TOLERANCE[engine.dtype]
+
+
+@pytest.mark.parametrize("method", METHODS, ids=str)
+@pytest.mark.parametrize("backbone", ["vgg11", "resnet18"])
+def test_fused_layers_agree_with_plain_ones(backbone, method, engine):
+    assert_agrees(detector(backbone, **method), engine, snippets(2))
+
+
+@pytest.mark.parametrize("method", METHODS[:3], ids=str)
+@pytest.mark.parametrize("backbone", list(BACKBONES)[:4])
+def test_they_agree_on_real_snippets(backbone, method, engine, real_data):
+    video = sorted((real_data / "uav").glob("*/*.mp4"))[5]
+    frames = np.array([resize(frame.pixels, 224, 224) for frame in islice(read_video(video), 16)])
+    assert_agrees(detector(backbone, 224, 0.125, **method), engine, torch.from_numpy(frames).movedim(-1, 1)[None])
+
+
+def test_layers_without_a_kernel_run_among_fused_ones(engine):
+    model, frames = detector("mobilenet_v2", m=4, rule="projection"), snippets()
+    limit = 1e-3 if engine.dtype == torch.float32 else 0.2  # fifty untrained layers magnify rounding
+    assert relative_error(features(model, engine, frames), features(model, exact(engine), frames)) < limit
+
+
+@pytest.mark.parametrize("span,m", [(5, 2), (32, 16), (2, 1)])
+def test_other_spans(span, m, engine):
+    assert_agrees(detector(N=span, m=m, rule="projection"), engine, snippets(1, span))
+
+
+@pytest.mark.parametrize("rule", ["moments", "projection"])
+@pytest.mark.parametrize("brightness", [0, 1])
+def test_black_and_frozen_snippets(rule, brightness, engine):
+    assert_agrees(detector(rule=rule), engine, snippets(1, 1).expand(-1, 16, -1, -1, -1) * brightness)
+
+
+def test_the_kernels_find_the_principal_sources(engine):
+    frames = snippets(3).to(engine.device)
+    kernels = Kernels(16, 8, False, engine.device, engine.dtype, engine.cache / "kernels")
+    found, wanted = kernels.sources(frames.movedim(2, -1).contiguous()), extract(frames.double(), 8).sources.float()
+    assert relative_error(found @ found.mT, wanted @ wanted.mT) < 1e-5
+
+
+@pytest.mark.parametrize("make", [pipelines.folded, lambda *given: pipelines.fused(*given, in_library=False)])
+def test_the_baselines_compute_the_same_network(make, engine):
+    model, frames = detector(m=None).to(engine.device), snippets()
+    pipeline = make(model, engine.dtype, *([] if make is pipelines.folded else [engine.cache]))
+    wanted = features(model, exact(engine), frames)
+    assert relative_error(features(model, engine, frames, pipeline), wanted) < TOLERANCE[engine.dtype]
+
+
+def test_a_short_tail_or_batch_compiles_nothing_and_changes_no_box(engine):
+    runner, frames = Runner(detector(), engine), snippets(2)
+    both = runner(frames)
+    compiled = set((engine.cache / "kernels").iterdir())
+    assert relative_error(runner(frames[1:]), both[1:]) < 1e-5
+    assert runner(frames[:1, :5]).shape == (1, 5, 5)
+    assert set((engine.cache / "kernels").iterdir()) == compiled
+
+
+def test_a_missing_compiler_names_the_way_out(tmp_path, monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    with pytest.raises(UserError, match="engine=eager"):
+        Runner(detector(), Engine("compiled", torch.device("cpu"), torch.float32, tmp_path))(snippets())

@@ -1,0 +1,45 @@
+"""Small detectors and snippets for the tests."""
+
+import numpy as np
+import torch
+from torch import nn
+
+from scnn.data import demo
+from scnn.data.footage import resize
+from scnn.detection.detector import Detector, DetectorSpec
+
+BACKBONES = {
+    "vgg11": {"_target_": "scnn.network.backbones.VGG", "depths": [1, 1, 2, 2, 2]},
+    "vgg16": {"_target_": "scnn.network.backbones.VGG", "depths": [2, 2, 3, 3, 3]},
+    "resnet18": {"_target_": "scnn.network.backbones.ResNet", "depths": [2, 2, 2, 2]},
+    "resnet34": {"_target_": "scnn.network.backbones.ResNet", "depths": [3, 4, 6, 3]},
+    "mobilenet_v2": {"_target_": "scnn.network.backbones.MobileNetV2"},
+}
+
+
+def snippets(count=1, span=16, side=64):
+    """uint8 [count, span, 3, side, side]."""
+    clips = [demo.render("car", seed, span)[0] for seed in range(count)]
+    return torch.from_numpy(np.array([[resize(frame, side, side) for frame in clip] for clip in clips])).movedim(-1, 2)
+
+
+def calibrate(network, run):
+    """Give each batch norm real statistics and uneven parameters, as training would."""
+    for layer in network.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.momentum = None
+            nn.init.uniform_(layer.weight, 0.5, 1.0)
+            nn.init.normal_(layer.bias, 0.2, 0.1)
+    with torch.no_grad():
+        network.train()
+        run()
+    return network.eval()
+
+
+def detector(backbone="resnet18", side=64, width=0.25, **spec):
+    built = Detector(DetectorSpec(BACKBONES[backbone] | {"width": width}, side, side, hidden=32, **spec))
+    return calibrate(built, lambda: built.features(snippets(8, 2, side)))
+
+
+def relative_error(found, wanted):
+    return ((found.double() - wanted.double()).norm() / wanted.double().norm()).item()
