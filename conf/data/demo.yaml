@@ -9,4 +9,4 @@ data:
   clips: 400
 engine: eager
 trainer:
-  max_epochs: 6
+  max_epochs: 4

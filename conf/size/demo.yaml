@@ -1,5 +1,5 @@
 name: demo
 height: 64
 width: 64
-channels: 0.25
+channels: 0.125
 hidden: 64

@@ -6,10 +6,10 @@ import warnings
 import torch
 from torch import Tensor
 
-from scnn.canonical.form import Canonical, mix, widen
+from scnn.canonical.form import Canonical, mix, total, widen
 from scnn.errors import UserError
 
-ICA_ITERATIONS = 30
+ICA_ITERATIONS = 10
 
 
 def extract(frames: Tensor, m: int = 8, *, ica: bool = False, seed: int = 0) -> Canonical:
@@ -28,7 +28,7 @@ def extract(frames: Tensor, m: int = 8, *, ica: bool = False, seed: int = 0) -> 
         raise UserError(f"m must be from 1 to N - 1 = {frames.shape[1] - 1}, not {m}")
     with torch.autocast(frames.device.type, enabled=False):
         values = widen(frames)
-        mean = values.mean(1)
+        mean = total(values) / frames.shape[1]
         centred = values - mean.unsqueeze(1)
         # The eigenvectors of a frozen snippet have no derivative, so the sources are constants.
         sources = principal_sources(_gram(centred.detach()), m)
@@ -36,7 +36,7 @@ def extract(frames: Tensor, m: int = 8, *, ica: bool = False, seed: int = 0) -> 
             sources = rotate_to_independent(sources, seed)
         sources = sources.to(values.dtype)
         sens = mix(sources.mT / frames.shape[1], centred)
-        noise_var = (centred - mix(sources, sens)).square().mean(1)
+        noise_var = total(mix(sources, sens).sub_(centred).square_()) / frames.shape[1]
     dtype = frames.dtype if frames.is_floating_point() else values.dtype
     return Canonical(mean.to(dtype), sens.to(dtype), noise_var.to(dtype), sources)
 
@@ -52,7 +52,7 @@ def _gram(centred: Tensor) -> Tensor:
     flat = (centred.movedim(2, -1) if centred.stride(2) == 1 else centred).flatten(2)
     # Short float32 sums, added in float64: one long sum blurs the weak sources, and is slow on a GPU.
     parts = flat.unflatten(2, (math.gcd(flat.shape[2], 64), -1)).transpose(1, 2)
-    gram = (parts @ parts.mT).sum(1, dtype=torch.float64)
+    gram = torch.stack([own @ own.mT for own in parts]).sum(1, dtype=torch.float64)  # one product would copy them
     if not gram.isfinite().all():
         raise UserError("the frames hold NaN or infinite values")
     return gram

@@ -45,7 +45,7 @@ class Canonical:
         return torch.zeros_like(self.mean) if self.noise_var is None else self.noise_var
 
     def variance(self) -> Tensor:
-        return self.sens.square().sum(1) + self.noise_or_zeros()
+        return total(self.sens.square()) + self.noise_or_zeros()
 
     def map(
         self,
@@ -99,6 +99,13 @@ def mix(matrix: Tensor, stack: Tensor) -> Tensor:
     flat = ordered.reshape(*ordered.shape[:2], ordered.shape[2:].numel())
     mixed = torch.bmm(matrix.to(stack.dtype), flat).reshape(*matrix.shape[:2], *ordered.shape[2:])
     return mixed.movedim(-1, 2) if channels_last else mixed
+
+
+def total(stack: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+    """The sum of [B, K, ...] over K. A plain sum would lose channels-last order, and slow all that follows."""
+    if stack.dim() == 5 and stack.stride(2) == 1:
+        return stack.movedim(2, -1).sum(1, dtype=dtype).movedim(-1, 1)
+    return stack.sum(1, dtype=dtype)
 
 
 def widen(values: Tensor) -> Tensor:

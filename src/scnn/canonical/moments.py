@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from scnn.canonical.form import Canonical, widen
+from scnn.canonical.form import Canonical, total, widen
 from scnn.errors import UserError
 
 Parts = tuple[Tensor, Tensor, Tensor]  # mean, sensitivities, noise variance
@@ -63,7 +63,7 @@ class Contest(NamedTuple):
     def between(cls, first: Parts, second: Parts) -> "Contest":
         first, second = _widened(first), _widened(second)
         sens_gap = first[1] - second[1]
-        spread = sens_gap.square().sum(1) + first[2] + second[2]
+        spread = total(sens_gap.square()) + first[2] + second[2]
         return cls(first, second, sens_gap, spread, Hinge(first[0] - second[0], spread))
 
     def winner(self) -> Parts:
@@ -77,7 +77,7 @@ class Contest(NamedTuple):
     def backward(self, grads: Parts) -> tuple[Parts, Parts]:
         mean, sens, noise = _widened(grads)
         p, q = self.hinge.first_share, self.hinge.second_share
-        share = (sens * self.sens_gap).sum(1) + 2 * noise * (p * self.first[2] - q * self.second[2])
+        share = total(sens * self.sens_gap) + 2 * noise * (p * self.first[2] - q * self.second[2])
         gap, spread = self.hinge.backward(mean, share, noise)
         first_sens = (p.unsqueeze(1) * sens).addcmul_(spread.unsqueeze(1), self.sens_gap, value=2)
         return (
@@ -134,7 +134,7 @@ class _Relu(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, mean: Tensor, sens: Tensor, noise: Tensor) -> tuple[Tensor, ...]:
-        spread = widen(sens).square().sum(1) + noise
+        spread = total(widen(sens).square()) + noise
         ctx.save_for_backward(mean, sens, noise, spread)
         hinge = Hinge(widen(mean), spread)
         share = hinge.first_share
@@ -150,7 +150,7 @@ class _Relu(torch.autograd.Function):
         mean, sens, noise, spread = ctx.saved_tensors
         hinge = Hinge(widen(mean), spread)
         share, grad_noise = hinge.first_share, widen(grad_noise)
-        grad_share = (sens * grad_sens).sum(1, dtype=spread.dtype) + 2 * share * grad_noise * noise
+        grad_share = total(sens * grad_sens, spread.dtype) + 2 * share * grad_noise * noise
         grad_gap, grad_spread = hinge.backward(grad_mean, grad_share, grad_noise)
         result = sens * (2 * grad_spread).to(sens.dtype).unsqueeze(1)
         result.addcmul_(grad_sens, share.to(sens.dtype).unsqueeze(1))

@@ -2,12 +2,12 @@
 
 from torch import Tensor
 
-from scnn.canonical.form import Canonical, mix
+from scnn.canonical.form import Canonical, mix, total
 
 
 def project(frames: Tensor, sources: Tensor) -> Canonical:
     """The least-squares form of frames [B, N, ...] over white sources [B, N, m]."""
-    mean = frames.mean(1)
+    mean = total(frames) / frames.shape[1]
     # Centred first: in bfloat16 the sources do not sum to exactly zero, and the mean would leak into them.
     sens = mix(sources.mT / frames.shape[1], frames - mean.unsqueeze(1))
     return Canonical(mean, sens, None, sources)

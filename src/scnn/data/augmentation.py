@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+PIECE_VALUES = 700_000
+
 
 @dataclass
 class Augmentation:
@@ -33,11 +35,16 @@ def augment(frames: Tensor, boxes: Tensor, settings: Augmentation, seed: int) ->
         / zoom[:, axis, None]
         for axis, count in enumerate((width, height))
     )
-    grid = torch.stack(torch.broadcast_tensors(x[:, None, :], y[:, :, None]), -1)
-    gain = 1 + settings.colour * (draws[:, 4:5] + draws[:, 5:8] / 3)
-    offset = 128 * (1 - gain.mean(1, keepdim=True) + settings.colour * draws[:, 8:] / 2)
-    stacked = frames.movedim(-1, 2).to(torch.float32, memory_format=torch.contiguous_format).flatten(1, 2)
-    # Border padding: a reflection would show the target twice.
-    sampled = F.grid_sample(stacked, grid, padding_mode="border", align_corners=False).unflatten(1, (-1, 3))
-    sampled.mul_(gain[:, None, :, None, None]).add_(offset[:, None, :, None, None]).clamp_(0, 255)
-    return sampled.flatten(0, 1).contiguous(memory_format=torch.channels_last).unflatten(0, (snippets, -1)), moved
+    gain = (1 + settings.colour * (draws[:, 4:5] + draws[:, 5:8] / 3))[:, None, :, None, None]
+    offset = 128 * (1 - gain.mean(2, keepdim=True) + settings.colour * draws[:, 8, None, None, None, None] / 2)
+    result = torch.empty(frames.shape, device=frames.device).movedim(-1, 2)
+    # A CPU is twice as fast on pieces that stay in its cache.
+    step = snippets if frames.is_cuda else max(2, PIECE_VALUES // frames[0].numel())
+    for start in range(0, snippets, step):
+        piece = slice(start, start + step)
+        grid = torch.view_as_real(torch.complex(x[piece, None, :], y[piece, :, None]))
+        stacked = frames[piece].movedim(-1, 2).flatten(1, 2).float()
+        # Border padding: a reflection would show the target twice.
+        sampled = F.grid_sample(stacked, grid, padding_mode="border", align_corners=False).unflatten(1, (-1, 3))
+        result[piece] = sampled.mul_(gain[piece]).add_(offset[piece]).clamp_(0, 255)
+    return result, moved

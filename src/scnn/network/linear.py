@@ -18,11 +18,20 @@ Operation = Callable[..., Any]
 
 
 def convolution_layer(layer: nn.Conv2d, form: Canonical) -> Canonical:
-    return form.map(
-        layer,
-        lambda sens: layer._conv_forward(sens, layer.weight, None),
-        lambda noise: layer._conv_forward(noise, layer.weight.square(), None),
-    )
+    """The mean and the sensitivities go as one batch: a pass over the weights costs more than joining them."""
+    if layer._forward_pre_hooks or layer._forward_hooks:  # as weight norm has, to compute its weights
+        return form.map(
+            layer,
+            lambda sens: layer._conv_forward(sens, layer.weight, None),
+            lambda noise: layer._conv_forward(noise, layer.weight.square(), None),
+        )
+    weight, snippets = layer.weight, len(form.mean)
+    planes = layer._conv_forward(torch.cat([form.mean, form.sens.flatten(0, 1)]) if form.m else form.mean, weight, None)
+    mean, sens = planes.split([snippets, snippets * form.m])
+    if layer.bias is not None:
+        mean = mean + layer.bias.to(mean.dtype).view(-1, *[1] * (mean.dim() - 2))
+    noise = None if form.noise_var is None else layer._conv_forward(form.noise_var, weight * weight, None)
+    return Canonical(mean, sens.unflatten(0, (snippets, form.m)), noise, form.sources)
 
 
 def transposed_layer(layer: nn.ConvTranspose2d, form: Canonical) -> Canonical:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, distributed, nn
 
-from scnn.canonical.form import Canonical, widen
+from scnn.canonical.form import Canonical, total, widen
 
 
 @dataclass
@@ -36,13 +36,27 @@ class NormSettings:
 class _SumOverProcesses(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, values: Tensor) -> Tensor:
-        total = values.clone()
-        distributed.all_reduce(total)
-        return total
+        summed = values.clone()
+        distributed.all_reduce(summed)
+        return summed
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Tensor:
         return _SumOverProcesses.apply(grad)
+
+
+class _SumOfSquares(torch.autograd.Function):
+    """Over the sources. Autograd's own backward pass would cross the planes three times."""
+
+    @staticmethod
+    def forward(ctx: Any, sens: Tensor) -> Tensor:
+        ctx.save_for_backward(sens)
+        return total(sens * sens, torch.promote_types(sens.dtype, torch.float32))
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        (sens,) = ctx.saved_tensors
+        return sens * (2 * grad).to(sens.dtype).unsqueeze(1)
 
 
 def _per_channel(values: Tensor, form: Canonical) -> Tensor:
@@ -70,7 +84,8 @@ def _update_statistics(form: Canonical, settings: NormSettings, synchronised: bo
         return _SumOverProcesses.apply(local) / processes if synchronised else local
 
     centre = average(mean)
-    variance = average((mean - _per_channel(centre, form)).square() + form.variance())
+    spread = _SumOfSquares.apply(form.sens) + form.noise_or_zeros()
+    variance = average((mean - _per_channel(centre, form)).square() + spread)
     if settings.running_mean is not None and settings.running_var is not None:
         span = 1 if form.sources is None else form.sources.shape[1]
         count = processes * span * mean.numel() // mean.shape[1]
