@@ -26,3 +26,17 @@ def real_data():
 @pytest.fixture(scope="session")
 def cache(tmp_path_factory):
     return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """A per-frame detector on three short videos, as its data's root and its result."""
+    from commands import QUICK, call, results
+    from footage import write_dataset
+
+    folder = tmp_path_factory.mktemp("trained")
+    root = write_dataset(folder / "clips", length=40)
+    data = ["data=videos", f"data.root={root}", "data.split=video", "size=demo", "engine=eager"]
+    call("train", *QUICK, *data, "scnn.m=null", "trainer.max_epochs=3", "wandb.mode=disabled", f"outputs={folder}")
+    (result,) = results(folder)
+    return result | {"root": root, "overrides": data, "checkpoint": result["folder"] / "checkpoints/best.ckpt"}

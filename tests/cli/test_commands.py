@@ -1,0 +1,57 @@
+import json
+
+import pytest
+from commands import call, refusal
+from footage import write_dataset
+
+TINY = ["size=demo", "size.height=32", "size.width=32", "rounds=2", "baseline=quick", "device=cpu"]
+
+
+def test_inspect(tmp_path, capsys):
+    root = write_dataset(tmp_path / "mes vidéos")
+    words = ["inspect", "data=videos", f"data.root={root}", f"outputs={tmp_path}", "json=true"]
+    call(*words)
+    found = json.loads(capsys.readouterr().out)
+    assert (found["sequences"], found["frames"], found["categories"]) == (3, 72, {"boat": 24, "car": 48})
+    assert found["absent"] == sum(path.read_text().count("nan,nan,nan,nan") for path in root.rglob("*.txt"))
+    errors = list(found["reconstruction_error"].values())
+    assert errors == sorted(errors, reverse=True) and errors[0] > 1 and errors[-1] == 0
+    assert {path.name for path in tmp_path.glob("inspect/*/*")} == {"contact_sheet.png", "figure1.png"}
+    (root / "car/clip0.txt").write_text("1,2,3,4\n")
+    (root / "boat/clip1.mp4").write_bytes(b"")
+    assert "2 problem" in refusal(*words)
+    assert len(json.loads(capsys.readouterr().out)["problems"]) == 2
+
+
+def test_benchmark_rows(tmp_path, capsys):
+    call(
+        "benchmark",
+        *TINY,
+        "scnn.m=4",
+        "scnn.rule=moments,projection",
+        "detect_every=1,2",
+        "json=true",
+        f"outputs={tmp_path}",
+    )
+    rows = json.loads(capsys.readouterr().out)
+    assert [(row["backbone"], row["rule"], row["ceiling"]) for row in rows[::2]] == [
+        ("resnet18", "moments", 16 / 6),
+        ("resnet18", "projection", 16 / 5),
+    ]
+    assert rows[1]["ceiling"] == 2 * rows[0]["ceiling"]
+    for row in rows:
+        assert row["speedup"] == pytest.approx(row["fps"] / row["per_frame_fps"])
+        assert sum(row["stages"].values()) == pytest.approx(1) and row["peak_memory_mb"] > 0
+        assert row["latency_ms"] == pytest.approx((16 * row["detect_every"] - 1) * 1000 / 30 + row["compute_ms"])
+
+
+def test_benchmark_of_a_checkpoints_training_step(trained, tmp_path, capsys):
+    call(
+        "benchmark",
+        f"checkpoint={trained['checkpoint']}",
+        "scnn.m=8",
+        "mode=training",
+        "rounds=2",
+        f"outputs={tmp_path}",
+    )
+    assert "resnet18 m=8/16 moments" in capsys.readouterr().out

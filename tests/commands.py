@@ -1,0 +1,103 @@
+"""Running the commands, and reading what they leave."""
+
+import json
+import struct
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from wandb.proto import wandb_internal_pb2
+
+from scnn.cli.main import main
+
+ROOT = Path(__file__).parents[1]
+QUICK = [
+    "data.clips=12",
+    "size.height=32",
+    "size.width=32",
+    "size.hidden=16",
+    "recipe.batch_frames=32",
+    "recipe.batch_snippets=2",
+    "trainer.max_epochs=1",
+    "trainer.accelerator=cpu",
+]
+
+
+def start(*words, **options):
+    """`python train.py ...` as a real process."""
+    command = [sys.executable, str(ROOT / "train.py"), *map(str, words)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)
+
+
+def train(*words, status=0, **options):
+    process = start(*words, **options)
+    output = process.communicate(timeout=400)[0]
+    assert process.returncode == status, output
+    return output
+
+
+def call(*words):
+    main([str(word) for word in words])
+
+
+def refusal(*words):
+    with pytest.raises(SystemExit) as stop:
+        call(*words)
+    assert stop.value.code.startswith("error: ")
+    return stop.value.code
+
+
+def results(outputs):
+    return [
+        json.loads(path.read_text()) | {"folder": path.parent} for path in sorted(outputs.glob("runs/*/result.json"))
+    ]
+
+
+def wait_for(condition, seconds=200):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+
+
+def processes_naming(path):
+    """The ids of the processes whose command line holds the path."""
+    listing = subprocess.check_output(["ps", "-ww", "-eo", "pid,args"], text=True)
+    return [int(line.split()[0]) for line in listing.splitlines() if str(path) in line]
+
+
+def _records(path):
+    """W&B's log has LevelDB's layout: 32 KiB blocks of fragments, each with a 7-byte header."""
+    data, place, whole = path.read_bytes(), 7, b""
+    while place + 7 <= len(data):
+        if (left := -place % 32768) in range(1, 7):
+            place += left
+            continue
+        length, kind = struct.unpack_from("<HB", data, place + 4)
+        whole += data[place + 7 : place + 7 + length]
+        place += 7 + length
+        if kind in (1, 4):
+            yield wandb_internal_pb2.Record.FromString(whole)
+            whole = b""
+
+
+def wandb_runs(outputs):
+    def values(items):
+        return {item.key or ".".join(item.nested_key): json.loads(item.value_json) for item in items}
+
+    runs = []
+    for path in sorted(outputs.glob("wandb/offline-run-*/*.wandb")):
+        run = {"config": {}, "summary": {}, "history": {}, "exit_code": None, "files": path.parent / "files"}
+        for record in _records(path):
+            if record.HasField("run"):
+                run |= {"id": record.run.run_id, "name": record.run.display_name, "group": record.run.run_group}
+                run["job_type"] = record.run.job_type
+            if record.HasField("exit"):
+                run["exit_code"] = record.exit.exit_code
+            run["config"] |= values([*record.run.config.update, *record.config.update])
+            run["summary"] |= values(record.summary.update)
+            run["history"] |= values(record.history.item)
+        runs.append(run)
+    return runs

@@ -1,0 +1,82 @@
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from footage import write_images, write_sequence
+from PIL import Image
+
+from scnn.data import demo
+from scnn.data.augmentation import Augmentation, augment
+from scnn.data.cache import FrameCache
+from scnn.data.dataset import Dataset, index_of
+from scnn.data.module import Drawn, Feeding, Step
+from scnn.data.spec import DataSpec
+from scnn.errors import UserError
+
+
+@pytest.fixture
+def opened(tmp_path):
+    """Each frame's grey level is its number, counted from 1."""
+    write_sequence(tmp_path / "data/long", 60, name="{}.png")
+    write_sequence(tmp_path / "data/short", 10, name="{}.png")
+
+    def open_it():
+        spec = DataSpec("videos", str(tmp_path / "data"))
+        dataset = Dataset(spec, index_of(spec, tmp_path / "cache"))
+        return dataset, FrameCache(dataset.clips, 8, 8, tmp_path / "cache")
+
+    return open_it
+
+
+def test_the_cache_is_built_once_and_again_when_a_source_changes(opened, tmp_path, capsys):
+    sources = sorted((tmp_path / "data").rglob("*"))
+    with ThreadPoolExecutor(3) as pool:
+        caches = [future.result()[1] for future in [pool.submit(opened) for _ in range(3)]]
+    assert capsys.readouterr().err.count("70 frames need") == 1
+    assert all(cache.read(0, [0, 59])[:, 0, 0, 0].tolist() == [1, 60] for cache in caches)
+    Image.new("RGB", (32, 24), "white").save(tmp_path / "data/short/img/2.png")
+    (tmp_path / "cache/frames/.left.part").touch()
+    assert opened()[1].read(1, [1]).min() == 255
+    assert "10 frames need" in capsys.readouterr().err
+    assert len(list((tmp_path / "cache/frames").glob("*.rgb"))) == 2 and not list(tmp_path.rglob("*.part"))
+    assert sorted((tmp_path / "data").rglob("*")) == sources
+
+
+def test_a_full_disk_is_refused_before_writing(opened, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=100))
+    with pytest.raises(UserError, match="not enough disk"):
+        opened()
+
+
+def test_a_frame_of_another_size_is_named(opened, tmp_path):
+    write_images(tmp_path / "data/long/img", 1, "{}.png", first=7, size=(10, 10))
+    with pytest.raises(UserError, match=r"7\.png: 10x10 pixels in a sequence of 32x24"):
+        opened()
+
+
+@pytest.mark.parametrize("every", [1, 2])
+def test_snippets_stay_in_the_training_part_and_are_not_padded(opened, every):
+    drawn = Drawn(*opened(), Feeding(8, 3, 0, every, None, False, Augmentation(), 0, 0), span=16)
+    numbers = [drawn[Step(seed, False)]["frames"][:, :, 0, 0, 0].int() for seed in range(60)]
+    assert all((own.diff() == every).all() and own.max() <= 42 for own in numbers)
+    assert {own.shape[1] for own in numbers} == {16, 6 // every + 1}
+    assert drawn[Step(0, True)]["frames"].shape[:2] == (8, 1)
+
+
+def test_augmentation_moves_boxes_with_the_pixels_and_a_snippet_as_one():
+    frames = torch.zeros(12, 2, 80, 120, 3, dtype=torch.uint8)
+    frames[:, :, 20:40, 30:54] = 255
+    moved, boxes = augment(frames, torch.tensor([0.35, 0.375, 0.2, 0.25]).repeat(12, 2, 1), Augmentation(), 1)
+    assert torch.equal(moved[:, 0], moved[:, 1]) and (boxes[:, 0, 0] > 0.5).any()
+    for image, box in zip(moved[:, 0].mean(1), boxes[:, 0], strict=True):
+        places = (image > 128).nonzero().flip(1).float()
+        low, high = places.amin(0), places.amax(0) + 1
+        wanted = torch.cat([(low + high) / 2, high - low])
+        torch.testing.assert_close(box * torch.tensor([120, 80] * 2), wanted, atol=1.2, rtol=0)
+
+
+def test_the_demo_is_seeded():
+    np.testing.assert_array_equal(demo.render("boat", 1)[0], demo.render("boat", 1)[0])
+    assert not np.array_equal(demo.render("boat", 1)[0][0], demo.render("boat", 2)[0][0])

@@ -1,0 +1,193 @@
+"""Sweeps as real processes."""
+
+import json
+import os
+import signal
+
+import pytest
+import torch
+from commands import QUICK, call, processes_naming, results, start, train, wait_for, wandb_runs
+
+from scnn.inference.checkpoint import Checkpoint
+
+UNTRACKED = [*QUICK, "wandb.mode=disabled"]
+
+
+def test_a_failing_job_among_three_and_what_wandb_records(tmp_path):
+    words = [
+        *QUICK,
+        "recipe=paper",
+        "recipe.lr=0.001,1e30,0.002",
+        "trainer.log_every_n_steps=1",
+        f"outputs={tmp_path}",
+        "-m",
+    ]
+    output = train(*words, status=1)
+    assert "1 of 3 jobs failed" in output and "loss is not finite" in output.splitlines()[-1]
+    assert "Traceback" not in output
+    finished = {result["choices"]["recipe.lr"]: result for result in results(tmp_path)}
+    assert set(finished) == {0.001, 0.002}
+    assert {path.name for path in finished[0.001]["folder"].rglob("[!.]*.*")} == {
+        "config.yaml",
+        "result.json",
+        "best.ckpt",
+        "last.ckpt",
+    }
+
+    *jobs, report = runs = wandb_runs(tmp_path)
+    assert len({run["id"] for run in runs}) == 4 and len({run["group"] for run in runs}) == 1
+    assert [(run["config"]["recipe.lr"], run["exit_code"]) for run in jobs] == [(0.001, 0), (1e30, 1), (0.002, 0)]
+    first = jobs[0]
+    assert (first["name"], first["config"]["backbone"], first["config"]["scnn.m"]) == (
+        "resnet18-m8-N16-moments-seed0",
+        "resnet18",
+        8,
+    )
+    assert first["summary"]["map"] == finished[0.001]["map"]
+    assert first["summary"]["validation/mean_iou"] == finished[0.001]["validation"]["mean_iou"]
+    assert {"train/coord", "train/fit", "train/conf", "train/iou", "val/map", "data_wait"} <= set(first["history"])
+    assert list(first["files"].glob("media/images/test/samples*"))
+    (path,) = report["files"].glob("media/table/table1_*")
+    table = json.loads(path.read_text())
+    cells = dict(zip(table["columns"], table["data"][0], strict=True))
+    assert cells["resnet18 m=8"] in {f"{result['map']:.1f}" for result in finished.values()}
+    assert (cells["Model"], cells["resnet18 m=10"], report["exit_code"]) == ("mAP", "missing", 0)
+
+
+def test_a_killed_sweep_resumes_and_ends_as_an_unbroken_one(tmp_path):
+    words = [*UNTRACKED, "trainer.max_epochs=4", "seed=0,1", f"outputs={tmp_path / 'killed'}", "-m"]
+    sweep = start(*words)
+    wait_for(lambda: list(tmp_path.glob("killed/runs/*seed1*/checkpoints/last.ckpt")))
+    sweep.kill()
+    sweep.communicate()
+    wait_for(lambda: not processes_naming(tmp_path), 20)
+    (first,) = results(tmp_path / "killed")
+    stamp = (first["folder"] / "result.json").stat().st_mtime_ns
+    output = train(*words)
+    assert "seed0: already finished" in output and "seed1 (resuming" in output and "step 8:" not in output
+    assert (first["folder"] / "result.json").stat().st_mtime_ns == stamp
+    call("train", *UNTRACKED, "trainer.max_epochs=4", "seed=1", f"outputs={tmp_path / 'whole'}")
+    resumed, whole = results(tmp_path / "killed")[1], results(tmp_path / "whole")[0]
+    assert resumed["train_frames"] == whole["train_frames"]
+    torch.testing.assert_close(
+        *(Checkpoint.read(run["folder"] / "checkpoints/last.ckpt").weights for run in (resumed, whole))
+    )
+
+
+def test_ctrl_c_leaves_no_process(tmp_path):
+    sweep = start(*QUICK, "trainer.max_epochs=500", "workers=1", "seed=0,1", f"outputs={tmp_path}", "-m")
+    wait_for(lambda: list(tmp_path.glob("runs/*/checkpoints/last.ckpt")))
+    assert len(processes_naming(tmp_path)) >= 3
+    sweep.send_signal(signal.SIGINT)
+    output = sweep.communicate(timeout=60)[0]
+    assert sweep.returncode == 130, output
+    wait_for(lambda: not processes_naming(tmp_path), 5)
+    assert [run["exit_code"] for run in wandb_runs(tmp_path)] == [1]
+
+
+def test_two_slots_are_never_shared_and_two_copies_train_each_job_once(tmp_path):
+    words = [*UNTRACKED, "sweep.devices=[0,1]", "seed=0,1,2", f"outputs={tmp_path}", "-m"]
+    sweeps, most = [start(*words), start(*words)], 0
+    while any(sweep.poll() is None for sweep in sweeps):
+        most = max(most, len(processes_naming(f"scnn.experiment.worker {tmp_path}")))
+        wait_for(iter([False] * 10 + [True]).__next__)
+    outputs = [sweep.communicate()[0] for sweep in sweeps]
+    assert [sweep.returncode for sweep in sweeps] == [0, 0], outputs
+    assert most == 2 and len(results(tmp_path)) == 3
+    assert "".join(log.read_text() for log in tmp_path.glob("sweeps/*/*.log")).count("Test on") == 3
+    for output in outputs:
+        busy = set()
+        for line in output.splitlines():
+            slot = line.partition("CPU slot ")[2][:1]
+            if ": starts on" in line:
+                assert slot not in busy
+                busy.add(slot)
+            elif ": left" in line:
+                busy.remove(slot)
+
+
+def test_two_processes_score_what_one_scores(tmp_path, capsys):
+    """The 18 clips leave 3 for validation, so the sampler must repeat one."""
+    train(
+        *QUICK,
+        "data.clips=18",
+        "trainer.devices=2",
+        "trainer.max_epochs=2",
+        "recipe=paper",
+        f"outputs={tmp_path}",
+        "-m",
+    )
+    (result,) = results(tmp_path)
+    assert [run["job_type"] for run in wandb_runs(tmp_path)] == ["train", "report"]
+    for part, scores in (("test", result), ("val", result["validation"])):
+        call(
+            "evaluate",
+            f"checkpoint={result['folder']}/checkpoints/best.ckpt",
+            f"part={part}",
+            "json=true",
+            f"outputs={tmp_path}",
+            "device=cpu",
+        )
+        alone = json.loads(capsys.readouterr().out)
+        assert len(alone["clips"]) == 3
+        for key in ("frames", "map", "mean_iou"):
+            assert scores[key] == pytest.approx(alone[key], abs=1e-3)
+    assert not processes_naming(tmp_path)
+
+
+def _synchronised_statistics(rank, folder):
+    import scnn
+
+    os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+    torch.distributed.init_process_group("gloo", f"file://{folder}/meeting", rank=rank, world_size=2)
+    torch.manual_seed(0)
+    frames, own, whole = torch.randn(4, 5, 3, 4, 4), torch.nn.BatchNorm2d(3), torch.nn.BatchNorm2d(3)
+    network = scnn.convert(own)
+    network.synchronise_statistics()
+    found, wanted = network(scnn.extract(frames[rank::2], 2)), scnn.convert(whole)(scnn.extract(frames, 2))
+    torch.testing.assert_close(found.unmix(), wanted.unmix()[rank::2])
+    torch.testing.assert_close(own.running_var, whole.running_var)
+    (folder / f"agreed{rank}").touch()
+
+
+def test_batch_statistics_span_the_processes(tmp_path):
+    torch.multiprocessing.start_processes(_synchronised_statistics, (tmp_path,), 2, start_method="fork")
+    assert len(list(tmp_path.glob("agreed*"))) == 2
+
+
+def test_variants_start_from_each_other_and_share_a_device(tmp_path):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment/pair.yaml").write_text(
+        "# @package _global_\nscoring: {every: [1, 3], noise: 20}\n"
+        "sweep: {variants: {base: [scnn.m=null], tuned: [init=@base, scnn=fast]}}"
+    )
+    output = train(
+        *UNTRACKED,
+        "--config-dir",
+        tmp_path,
+        "experiment=pair",
+        "head=grid",
+        "sweep.jobs_per_device=2",
+        f"outputs={tmp_path}",
+    )
+    tuned, base = results(tmp_path)
+    assert tuned["init"] == str(base["folder"] / "checkpoints/best.ckpt")
+    assert tuned["per_frame_fps"] == base["fps"]
+    assert [point["every"] for point in tuned["points"]] == [1, 3]
+    assert "For a loss of at most 2 points" in output and (tmp_path / "report/frontier.png").exists()
+
+
+def test_a_launcher_plugin_runs_the_jobs(tmp_path):
+    train(*UNTRACKED, "hydra/launcher=submitit_local", "scnn.m=4", f"outputs={tmp_path}", "-m")
+    assert [result["m"] for result in results(tmp_path)] == [4]
+
+
+def test_table_2_on_the_dac_sample(tmp_path, real_data):
+    data = ["data=dac", f"data.root={real_data / 'layouts/dac'}", "size=demo"]
+    train("experiment=table2", *UNTRACKED, *data, f"outputs={tmp_path}")
+    rows = [line.split(",") for line in (tmp_path / "report/table2.csv").read_text().splitlines()]
+    assert [row[0] for row in rows[1:3]] == ["vgg16 per-frame", "vgg16 m=14"]
+    assert rows[0][1:4] == ["boat", "building", "car"] and rows[2][3] == "missing" and float(rows[2][1]) >= 0
+    assert [(result["frames"], result["engine"], result["recipe"]) for result in results(tmp_path)] == [
+        (15, "compiled", "paper")
+    ] * 2

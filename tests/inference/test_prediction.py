@@ -1,0 +1,186 @@
+import itertools
+import json
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import av
+import numpy as np
+import pytest
+import torch
+from commands import call, refusal
+from footage import write_video
+from PIL import Image
+
+import scnn
+from scnn.data import demo
+from scnn.data.labels import read_boxes
+from scnn.detection.boxes import iou, xywh_to_cxcywh
+
+FRAMES = demo.render("car", 7, 40)[0][:, :75, :95]
+
+
+@pytest.fixture
+def predict(trained, tmp_path):
+    def run(source, *words, out="out"):
+        call(
+            "predict",
+            f"checkpoint={trained['checkpoint']}",
+            f"source={source}",
+            f"out={tmp_path / out}",
+            "scnn.m=4",
+            f"outputs={tmp_path}",
+            *words,
+        )
+        return np.loadtxt(tmp_path / out / "boxes.csv", delimiter=",", skiprows=1, ndmin=2)
+
+    return run
+
+
+@pytest.mark.parametrize("words", [[], ["detect_every=2"], ["engine=compiled", "scnn.rule=projection"]], ids=str)
+def test_predict_and_evaluate_see_the_same_boxes(trained, tmp_path, predict, capsys, words):
+    call(
+        "evaluate",
+        f"checkpoint={trained['checkpoint']}",
+        "scnn.m=4",
+        "json=true",
+        f"outputs={tmp_path}",
+        f"out={tmp_path}",
+        *words,
+    )
+    scores = json.loads(capsys.readouterr().out)
+    (name,) = scores["clips"]
+    found = torch.from_numpy(predict(trained["root"] / f"{name}.mp4", *words)[:, 2:6])
+    overlaps = iou(xywh_to_cxcywh(found), xywh_to_cxcywh(torch.from_numpy(read_boxes(trained["root"] / f"{name}.txt"))))
+    assert scores["mean_iou"] > 0 and 100 * overlaps.nanmean().item() == pytest.approx(scores["mean_iou"], abs=0.02)
+    assert (tmp_path / "success.png").exists()
+
+
+def test_evaluate_repeats_the_runs_result(trained, tmp_path, capsys):
+    for words in ([], ["scnn.m=15", "scnn.rule=projection"]):
+        call(
+            "evaluate", f"checkpoint={trained['checkpoint']}", "json=true", "device=cpu", f"outputs={tmp_path}", *words
+        )
+        scores = json.loads(capsys.readouterr().out)
+        assert (scores["frames"], scores["mean_iou"]) == (
+            trained["frames"],
+            pytest.approx(trained["mean_iou"], abs=1e-3),
+        )
+
+
+@pytest.mark.parametrize("length", [1, 2, 16, 17])
+def test_every_frame_gets_one_row(tmp_path, predict, length):
+    rows = predict(write_video(tmp_path / "clip.mp4", FRAMES[:length]))
+    assert rows[:, 0].tolist() == list(range(length))
+    assert (tmp_path / "out/boxes.csv").read_text().startswith("frame,time,x,y,w,h,confidence\n")
+    np.testing.assert_array_equal(read_boxes(tmp_path / "out/boxes.csv"), rows[:, 2:6])
+
+
+def test_a_rotation_tag_a_folder_and_an_iterable_give_the_same_boxes(trained, tmp_path, predict):
+    plain = predict(write_video(tmp_path / "plain.mp4", FRAMES))
+    turned = predict(write_video(tmp_path / "turned.mp4", np.rot90(FRAMES, 1, (1, 2)), rotation=-90))
+    np.testing.assert_array_equal(turned, plain)
+    (tmp_path / "frames").mkdir()
+    for number, frame in enumerate(FRAMES):
+        Image.fromarray(frame).save(tmp_path / f"frames/a&{number}.png")
+    np.testing.assert_array_equal(predict(tmp_path / "frames", "frame_rate=25", "dac_xml=true"), plain)
+    images = ElementTree.parse(tmp_path / "out/results.xml").findall("image")
+    assert [image.findtext("filename") for image in images] == [f"a&{number}.png" for number in range(40)]
+    assert int(images[0].findtext("object/bndbox/xmin")) == max(0, round(plain[0, 2]))
+
+    def camera():
+        buffer = FRAMES[0].copy()
+        for frame in itertools.cycle(FRAMES):
+            buffer[:] = frame
+            yield buffer
+
+    streamed = itertools.islice(scnn.load(trained["checkpoint"], m=4).stream(camera(), frame_rate=25), 32)
+    np.testing.assert_allclose(list(streamed), plain[:32], atol=0.01)
+
+
+def test_true_times_and_a_video_for_browsers(tmp_path, predict):
+    times = [0, 40, 80, 300, 320, 900]
+    assert (1000 * predict(write_video(tmp_path / "clip.mp4", FRAMES[:6], times=times))[:, 1]).round().tolist() == times
+    with av.open(str(tmp_path / "out/annotated.mp4")) as file:
+        stream = file.streams.video[0]
+        assert (stream.codec_context.name, stream.pix_fmt, stream.width, stream.height) == ("h264", "yuv420p", 96, 76)
+        assert [round(1000 * frame.time) for frame in file.decode(stream)] == times
+    data = (tmp_path / "out/annotated.mp4").read_bytes()
+    assert data.index(b"moov") < data.index(b"mdat")
+
+
+def test_a_broken_video_keeps_its_rows_and_says_where(tmp_path, predict):
+    path = write_video(tmp_path / "clip.mp4", FRAMES, options={"movflags": "faststart"})
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(SystemExit) as stop:
+        predict(path)
+    rows = len(read_boxes(tmp_path / "out/boxes.csv"))
+    assert rows > 10 and f"breaks off at frame {rows}" in stop.value.code
+    with av.open(str(tmp_path / "out/annotated.mp4")) as file:
+        assert len(list(file.decode(video=0))) == rows
+
+
+def test_nothing_of_the_users_is_overwritten(tmp_path, predict):
+    path, boxes = write_video(tmp_path / "clip.mp4", FRAMES[:3]), tmp_path / "out/boxes.csv"
+    predict(path)
+    before = boxes.read_text()
+    (tmp_path / "empty.mp4").touch()
+    for source, message in (
+        (tmp_path / "empty.mp4", "not a readable video"),
+        (tmp_path / "out/annotated.mp4", "overwritten"),
+    ):
+        with pytest.raises(SystemExit, match=message):
+            predict(source)
+    assert boxes.read_text() == before
+    boxes.write_text(before + "3,0,1,1,1,1,1\n")
+    with pytest.raises(SystemExit, match="was edited"):
+        predict(path)
+    assert len(predict(path, "overwrite=true")) == 3
+
+
+def test_the_stream_reads_a_bounded_way_ahead(trained):
+    taken = itertools.count()
+    frames = (FRAMES[number % 40] for number in taken)
+    last = list(itertools.islice(scnn.load(trained["checkpoint"], m=4).stream(frames), 200))[-1]
+    assert last.frame == 199 and next(taken) < 240
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        {"_target_": "os.mkdir", "_args_": ["{}"]},
+        {"_target_": "scnn.network.backbones.ResNet", "depths": {"_target_": "os.mkdir", "path": "{}"}},
+        {"_target_": "scnn.network.backbones.resnet.nn.modules.module.torch.os.mkdir", "path": "{}"},
+    ],
+)
+def test_a_checkpoint_runs_no_foreign_code(trained, tmp_path, target):
+    stored = torch.load(trained["checkpoint"], weights_only=True)
+    stored["scnn"]["spec"]["backbone"] = json.loads(json.dumps(target).replace("{}", str(tmp_path / "made")))
+    torch.save(stored, tmp_path / "other.ckpt")
+    with pytest.raises(scnn.UserError, match="trust=true"):
+        scnn.load(tmp_path / "other.ckpt")
+    assert not (tmp_path / "made").exists()
+
+
+def test_files_that_are_no_checkpoints(trained, tmp_path):
+    stored = torch.load(trained["checkpoint"], weights_only=True)
+    stored["scnn"]["format"] = 99
+    torch.save(stored, tmp_path / "newer.ckpt")
+    torch.save({"a": torch.ones(1)}, tmp_path / "weights.pt")
+    (tmp_path / "cut.ckpt").write_bytes(trained["checkpoint"].read_bytes()[:5000])
+    for name, reason in (
+        ("newer.ckpt", "format 99"),
+        ("weights.pt", "not an scnn"),
+        ("cut.ckpt", "damaged"),
+        (".", "folder"),
+    ):
+        assert reason in refusal("evaluate", f"checkpoint={tmp_path / name}")
+    assert "checkpoint= is required" in refusal("evaluate")
+
+
+def test_loading_and_streaming_need_no_training_library(trained):
+    code = (
+        f"import sys, numpy, scnn; list(scnn.load({str(trained['checkpoint'])!r}).stream(numpy.zeros((2, 9, 9, 3), 'uint8')));"
+        "print([name for name in ('pytorch_lightning', 'hydra', 'wandb') if name in sys.modules])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

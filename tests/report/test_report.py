@@ -1,0 +1,127 @@
+import csv
+import json
+
+import pytest
+from commands import call, refusal
+
+from scnn.report.frontier import Frontier
+from scnn.report.table import Table, to_csv, to_latex, to_markdown
+
+STATISTICAL = {"scnn.N": 16, "scnn.rule": "moments", "scnn.norm": "batch"}
+
+
+@pytest.fixture
+def add(tmp_path, trained):
+    """Write a copy of a real result with other figures and choices."""
+
+    def write(m=8, choices=(), **changes):
+        result = (
+            json.loads((trained["folder"] / "result.json").read_text()) | {"m": m, "rule": m and "moments"} | changes
+        )
+        result["choices"] |= {"scnn.m": m, "backbone": result["backbone"]} | (STATISTICAL if m else {}) | dict(choices)
+        folder = tmp_path / "runs" / f"run{len(list(tmp_path.glob('runs/*')))}"
+        folder.mkdir(parents=True)
+        (folder / "result.json").write_text(json.dumps(result))
+        return result | {"folder": folder.name}
+
+    return write
+
+
+def report(folder, name="table1"):
+    call("report", f"outputs={folder}", "wandb.mode=disabled")
+    return table(folder, name)
+
+
+def table(folder, name):
+    header, *rows = csv.reader((folder / f"report/{name}.csv").read_text("utf-8-sig").splitlines())
+    return {row[0]: dict(zip(header[1:], row[1:], strict=True)) for row in rows}
+
+
+def test_cells_hold_mean_and_spread_and_gaps_are_marked(tmp_path, add):
+    add(None, map=70.0)
+    add(8, map=60.0, seed=0)
+    add(8, map=62.0, seed=1)
+    cells = report(tmp_path)
+    assert list(cells["mAP"].values()) == ["70.0", "61.0 ± 1.4", "missing", "missing", "missing"]
+    assert cells["The paper's mAP, on DAC"]["resnet18 m=8"] == "57.4"
+    page = (tmp_path / "report/report.md").read_text()
+    assert "departs from the paper's Eq. 14" in page
+    assert {"table1.tex", "table2.csv", "accuracy_speed.png", "categories.png"} <= {
+        p.name for p in (tmp_path / "report").iterdir()
+    }
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"hardware": "another"},
+        *({"choices": {key: "other"}} for key in ("data.fingerprint", "size.height", "recipe.lr", "trainer.max_steps")),
+    ],
+    ids=str,
+)
+def test_unlike_runs_never_share_a_cell(tmp_path, add, change):
+    for score, own in ((10.0, {}), (20.0, change)):
+        add(None, map=score + 1, **own)
+        add(8, map=score, **own)
+    tables = [report(tmp_path), table(tmp_path, "table1-2")]
+    assert sorted(list(own["mAP"].values())[:2] for own in tables) == [["11.0", "10.0"], ["21.0", "20.0"]]
+
+
+def test_one_per_frame_run_serves_both_rules(tmp_path, add):
+    add(None, map=70.0)
+    add(8, map=50.0)
+    add(8, {"scnn.rule": "projection"}, map=60.0, rule="projection")
+    assert (
+        report(tmp_path)["mAP"]["resnet18 per-frame"]
+        == table(tmp_path, "table1-2")["mAP"]["resnet18 per-frame"]
+        == "70.0"
+    )
+
+
+def test_dacs_group_is_shown_apart(tmp_path, add):
+    add(14, backbone="vgg16", data="dac", categories={"boat": 80.0, "car": 60.0, "group": 10.0})
+    rows = report(tmp_path, "table2")
+    assert [rows["vgg16 m=14"][key] for key in ("Mean of categories", "group", "whale")] == ["70.0", "10.0", "missing"]
+    assert rows["vgg16 per-frame"]["boat"] == "missing"
+    assert rows["The paper's vgg16 m=14, on DAC"]["Mean of categories"] == "58.3"
+
+
+def test_names_stay_text(tmp_path, add):
+    hostile = Table("t", "T", "50% & more", ["=cmd()", "a|b_c $x$"], [["<b>\\input{x}\n#", "-1.5"]])
+    assert to_csv(hostile).lstrip("\ufeff").startswith("'=cmd(),") and to_csv(hostile).endswith(",-1.5\n")
+    assert r"a\|b_c \$x\$" in to_markdown(hostile) and r"| \<b\>\\input{x} \# |" in to_markdown(hostile)
+    assert r"\textbackslash{}input\{x\} \#" in to_latex(hostile) and r"50\% \& more" in to_latex(hostile)
+    add(categories={"$\\oops$ [red]": 1.0})
+    assert "$\\oops$ [red]" in report(tmp_path, "table2")["resnet18 m=8"]
+
+
+def test_an_unreadable_result_is_named_and_no_results_is_an_error(tmp_path, add, capsys):
+    assert "no finished runs" in refusal("report", f"outputs={tmp_path}")
+    add()
+    add(format=99)
+    report(tmp_path)
+    assert "run1/result.json: left out" in capsys.readouterr().out
+
+
+def test_the_frontier_chooses_on_validation(add):
+    def point(every, fps, val, test):
+        def clips(hits):
+            return {
+                "clips": {
+                    name: {"hits": hits + more, "frames": 100, "frame_rate": 10} for name, more in (("a", 5), ("b", -5))
+                }
+            }
+
+        return {"every": every, "fps": fps, "val": clips(val), "test": clips(test)}
+
+    frontier = Frontier(
+        [
+            add(None, variant="plain", points=[point(1, 100, 60, 60), point(4, 400, 50, 70)]),
+            add(8, variant="statistical", points=[point(1, 150, 59, 40), point(2, 300, 45, 80)]),
+        ]
+    )
+    assert [point.label for point in frontier.best] == ["plain, every 4", "statistical", "plain"]
+    assert "use statistical: 1.50x" in frontier.recommendation(2)
+    assert "use plain, every 4" in frontier.recommendation(10)
+    assert frontier.reference.interval() == (55, 65)
+    assert frontier.best[1].interval(frontier.reference) == (-20, -20)
