@@ -27,7 +27,6 @@ scnn:
   N: 16
   rule: moments
   norm: batch
-  m_min: null
   ica: true
 
 data:
@@ -46,7 +45,7 @@ scoring:
   noise: 0.0
 
 trainer:
-  max_epochs: ${recipe.epochs}
+  max_epochs: null  # recipe.epochs, or with init= recipe.tuning_epochs
   accelerator: auto
   devices: 1
   num_nodes: 1

@@ -30,13 +30,13 @@ def cache(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory):
-    """A per-frame detector on three short videos, as its data's root and its result."""
+    """A per-frame detector on three copies of a short video, as its data's root and its result."""
     from commands import QUICK, call, results
     from footage import write_dataset
 
     folder = tmp_path_factory.mktemp("trained")
-    root = write_dataset(folder / "clips", length=40)
+    root = write_dataset(folder / "clips", length=40, alike=True)
     data = ["data=videos", f"data.root={root}", "data.split=video", "size=demo", "engine=eager"]
-    call("train", *QUICK, *data, "scnn.m=null", "trainer.max_epochs=3", "wandb.mode=disabled", f"outputs={folder}")
+    call("train", *QUICK, *data, "scnn.m=null", "trainer.max_epochs=15", "wandb.mode=disabled", f"outputs={folder}")
     (result,) = results(folder)
     return result | {"root": root, "overrides": data, "checkpoint": result["folder"] / "checkpoints/best.ckpt"}

@@ -40,10 +40,10 @@ def write_sequence(folder, count, truth="groundtruth_rect.txt", images="img", **
     return folder
 
 
-def write_dataset(root, clips=3, length=24):
-    for seed in range(clips):
+def write_dataset(root, length=24, alike=False):
+    for seed in range(3):
         kind = ("car", "boat")[seed % 2]
-        frames, boxes = demo.render(kind, seed, length)
+        frames, boxes = demo.render("car", 0, length) if alike else demo.render(kind, seed, length)
         np.savetxt(write_video(root / kind / f"clip{seed}.mp4", frames).with_suffix(".txt"), boxes, "%.2f", ",")
     return root
 

@@ -8,6 +8,7 @@ weight_decay: 0.0005
 schedule: constant
 warmup: 0.0
 epochs: 30
+tuning_epochs: 6
 batch_frames: 64
 batch_snippets: 4
 per_frame_share: 0.0

@@ -1,12 +1,13 @@
 name: tuned
 optimiser: adamw
 lr: 0.002
-tuning_lr: 0.0003
+tuning_lr: 0.0001
 momentum: 0.9
 weight_decay: 0.05
 schedule: cosine
 warmup: 0.05
 epochs: 30
+tuning_epochs: 6
 batch_frames: 64
 batch_snippets: 4
 per_frame_share: 0.75

@@ -58,7 +58,7 @@ def test_a_frame_of_another_size_is_named(opened, tmp_path):
 
 @pytest.mark.parametrize("every", [1, 2])
 def test_snippets_stay_in_the_training_part_and_are_not_padded(opened, every):
-    drawn = Drawn(*opened(), Feeding(8, 3, 0, every, None, False, Augmentation(), 0, 0), span=16)
+    drawn = Drawn(*opened(), Feeding(8, 3, 0, every, False, Augmentation(), 0, 0), span=16)
     numbers = [drawn[Step(seed, False)]["frames"][:, :, 0, 0, 0].int() for seed in range(60)]
     assert all((own.diff() == every).all() and own.max() <= 42 for own in numbers)
     assert {own.shape[1] for own in numbers} == {16, 6 // every + 1}

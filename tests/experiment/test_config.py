@@ -1,5 +1,6 @@
 import itertools
 import sys
+from dataclasses import replace
 
 import pytest
 import torch
@@ -95,9 +96,8 @@ def test_the_commands_that_a_wandb_agent_would_run(name, tmp_path, monkeypatch):
         assert sweep["metric"]["name"] == "validation/mean_iou"
         assert found[0].loss.coord == sweep["parameters"]["loss.coord"]["max"]
     else:
-        assert found == [
-            job.config for job in jobs(f"experiment={name}", "data=dac", f"data.root={found[0].data.root}")
-        ]
+        experiment = jobs(f"experiment={name}", "data=dac", f"data.root={found[0].data.root}")
+        assert found == [replace(job.config, sweep=found[0].sweep) for job in experiment]
         assert any(config.scnn.m is None for config in found)
 
 
@@ -156,9 +156,12 @@ def test_a_warm_start_keeps_the_statistics_and_tunes_the_weights(tmp_path, train
         f"outputs={tmp_path}",
     ]
     assert "It was trained with backbone=resnet18" in refusal("train", *words, "backbone=vgg11")
-    call("train", *words, "scnn=fast", "scnn.m_min=2", "loss.distill=1")
+    call("train", *words, "scnn=fast", "loss.distill=1")
     (result,) = results(tmp_path)
-    before, after = (Checkpoint.read(run["folder"] / "checkpoints/best.ckpt").weights for run in (trained, result))
+    before, after = (
+        Checkpoint.read(run["folder"] / f"checkpoints/{name}.ckpt").weights
+        for run, name in ((trained, "best"), (result, "last"))
+    )
     assert torch.equal(before["backbone.bn1.running_var"], after["backbone.bn1.running_var"])
     assert 0 < (before["backbone.conv1.weight"] - after["backbone.conv1.weight"]).abs().max() < 0.01
     assert result["init_frames"] > 0 and result["train_frames"] == 64

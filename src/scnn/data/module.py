@@ -28,7 +28,6 @@ class Feeding:
     batch_snippets: int
     per_frame_share: float  # the share of the steps, at the start, on unrelated frames
     every: int  # the step between a snippet's frames
-    m_min: int | None  # if set, each step draws its m from here to the detector's
     ica: bool
     augmentation: Augmentation
     seed: int
@@ -147,7 +146,5 @@ class SnippetData(LightningDataModule):
         frames, targets = augment(batch["frames"], batch["targets"], self.feeding.augmentation, batch["seed"])
         form = None
         if self.spec.m is not None and not batch["per_frame"]:
-            choices = range(self.feeding.m_min or self.spec.m, self.spec.m + 1)
-            m = choices[batch["seed"] % len(choices)]
-            form = extract_up_to(frames, m, ica=self.feeding.ica, seed=batch["seed"])
+            form = extract_up_to(frames, self.spec.m, ica=self.feeding.ica, seed=batch["seed"])
         return Batch(frames, form, targets, batch["times"])

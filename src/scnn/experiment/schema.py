@@ -26,7 +26,6 @@ class Scnn:
     N: int
     rule: str
     norm: str
-    m_min: int | None
     ica: bool
 
 
@@ -60,6 +59,7 @@ class Recipe:
     schedule: str
     warmup: float
     epochs: int
+    tuning_epochs: int
     batch_frames: int
     batch_snippets: int
     per_frame_share: float
@@ -123,6 +123,8 @@ class RunConfig:
         require_choice("engine", self.engine, ENGINES)
         require_choice("recipe.optimiser", self.recipe.optimiser, ("adamw", "sgd"))
         require_choice("recipe.schedule", self.recipe.schedule, ("cosine", "constant"))
+        if self.trainer.get("max_epochs") is None:
+            self.trainer["max_epochs"] = self.recipe.epochs if self.init is None else self.recipe.tuning_epochs
         values = flatten(asdict(self))
         for (low, high), keys in RANGES.items():
             for key in keys.split():
@@ -132,8 +134,6 @@ class RunConfig:
             _require_range("scoring.every", every, 1, 1000)
         if self.workers != "auto" and not (isinstance(self.workers, int) and self.workers >= 0):
             raise UserError(f"workers must be auto or a count, not {self.workers!r}")
-        if self.scnn.m is not None:
-            _require_range("scnn.m_min", self.scnn.m_min, 1, self.scnn.m)
         if not any((self.loss.coord, self.loss.fit, self.loss.conf, self.loss.iou)):
             raise UserError("every loss weight is 0, so there is nothing to train")
         if self.loss.distill and self.init is None:
@@ -178,7 +178,7 @@ RANGES = {
     (
         0,
         math.inf,
-    ): "loss.coord loss.fit loss.conf loss.iou loss.distill recipe.weight_decay recipe.epochs scoring.noise",
+    ): "loss.coord loss.fit loss.conf loss.iou loss.distill recipe.weight_decay scoring.noise",
     (1e-12, math.inf): "loss.alpha recipe.lr recipe.tuning_lr head.softplus_beta",
     (0, 1): "recipe.warmup recipe.per_frame_share augment.shift augment.scale augment.colour",
     (0, 0.9999): "recipe.momentum",

@@ -95,7 +95,6 @@ def _fit(run: Run, trainer: Trainer, checkpoints: BestAndLast, scorer: Scorer) -
         batch_snippets=config.recipe.batch_snippets,
         per_frame_share=config.per_frame_share,
         every=config.detect_every,
-        m_min=config.scnn.m_min,
         ica=config.scnn.ica,
         augmentation=config.augment,
         seed=config.seed,
@@ -104,6 +103,8 @@ def _fit(run: Run, trainer: Trainer, checkpoints: BestAndLast, scorer: Scorer) -
     )
     data = SnippetData(run.dataset, scorer.cache, run.spec, feeding)
     try:
+        if run.start is not None and not run.last.exists():  # so that tuning is kept only where it helps
+            trainer.validate(module, data, verbose=False)
         trainer.fit(module, data, ckpt_path=run.last if run.last.exists() else None, weights_only=True)
         if checkpoints.validated_step != trainer.global_step or not run.best.exists():
             trainer.validate(module, data, verbose=False)

@@ -20,6 +20,10 @@ def _recorded(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda self, other: self.tracer.create_proxy("call_function", function, (self, other), {})
 
 
+def _is_torchs_own(layer: nn.Module) -> bool:
+    return str(type(layer).forward.__module__).startswith("torch.nn.")
+
+
 class _Proxy(fx.Proxy):
     """Records `+=` as such: fx's own proxy turns it into `+`, and other names for the tensor miss the change."""
 
@@ -39,7 +43,7 @@ class _Tracer(fx.Tracer):
     def is_leaf_module(self, module: nn.Module, name: str) -> bool:
         if (type(module), self.rule) in user_rules:
             return True
-        return type(module).forward.__module__.startswith("torch.nn.") and not isinstance(module, nn.Sequential)
+        return _is_torchs_own(module) and not isinstance(module, nn.Sequential)
 
 
 class _Holder(nn.Module):
@@ -82,7 +86,7 @@ def layer_of(traced: fx.GraphModule, node: fx.Node) -> nn.Module | None:
 def operation_name(traced: fx.GraphModule, node: fx.Node) -> str:
     """One name for an operation's spellings: a torch layer's class, or a torch function or method without `_`."""
     if (layer := layer_of(traced, node)) is not None:
-        if not type(layer).forward.__module__.startswith("torch.nn."):
+        if not _is_torchs_own(layer):
             return f"{type(layer).__module__}.{type(layer).__name__}"
         return next(kind.__name__ for kind in type(layer).__mro__ if kind.__module__.startswith("torch.nn.modules"))
     if node.op == "call_method":

@@ -84,10 +84,12 @@ def describe_setting(result: Result) -> str:
 def _caption(family: Family) -> str:
     run = family.model
     method = "" if run["m"] is None else f"N={run['N']}, rule={run['rule']}, norm={run['norm']}, "
+    share = run["choices"].get("recipe.per_frame_share")
     words = [
         describe_setting(run),
         f"{method}head={run['head']}, recipe={run['recipe']}, max_epochs={run['choices']['trainer.max_epochs']}, "
         f"engine={run['engine']}{', ' * bool(family.departures)}{family.departures}.",
+        f"The first {share:.0%} of each SCNN's steps take unrelated frames." if share else "",
         "Batch norm departs from the paper's Eq. 14." if run["m"] is not None and run["norm"] == "batch" else "",
         SPREAD,
     ]

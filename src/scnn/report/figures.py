@@ -47,13 +47,17 @@ def accuracy_against_speed(family: Family, path: Path) -> None:
             }
             statistical = np.array([place for m, place in places.items() if m is not None]).reshape(-1, 2)
             axes.plot(*statistical.T, "o-", color=f"C{index}", label=f" {cells[0][0]}")
-            for m, place in places.items():
+            for rank, (m, place) in enumerate(sorted(places.items(), key=lambda item: item[1])):
                 if m is None:
                     axes.plot(*place, "*", color=f"C{index}", markersize=13)
-                axes.annotate(m_label(m), tuple(place), (4, 4), textcoords="offset points", fontsize=7)
-        _speed_axis(axes, "mAP (%)", describe_setting(family.model))
-        axes.margins(x=0.1)
-        axes.legend(frameon=False)
+                else:  # above and below in turn, since neighbours may almost coincide
+                    offset = (0, -12 if rank % 2 else 6)
+                    axes.annotate(str(m), tuple(place), offset, textcoords="offset points", fontsize=7, ha="center")
+        _speed_axis(
+            axes, "mAP (%)", f"{describe_setting(family.model)} Numbers are m; a star is the per-frame network."
+        )
+        axes.margins(0.08)
+        drawn.legend(frameon=False, loc="outside right center")
 
 
 def category_bars(family: Family, path: Path) -> None:
