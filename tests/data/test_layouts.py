@@ -39,9 +39,10 @@ def test_the_real_layouts(real_data, index):
     for segments in split(dac.clips, "time").values():
         for clip, start, stop in segments:
             assert max(np.diff(dac.clips[clip].entry.numbers[start:stop]), default=1) <= 2
-    assert lengths(otb := index("videos", real_data / "layouts/otb")) == {"Crossing": 120}
+    otb, vot = index("videos", real_data / "layouts/otb"), index("videos", real_data / "layouts/vot")
+    assert lengths(otb) == {"Crossing": 120}
     assert otb.clips[0].boxes[0].tolist() == [205, 151, 17, 50]
-    assert lengths(vot := index("videos", real_data / "layouts/vot")) == {"bag": 20}
+    assert lengths(vot) == {"bag": 20}
     corners = np.loadtxt(real_data / "layouts/vot/bag/groundtruth.txt", delimiter=",").reshape(-1, 4, 2)
     np.testing.assert_allclose(vot.clips[0].boxes, np.c_[corners.min(1), np.ptp(corners, 1)])
 

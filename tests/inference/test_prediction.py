@@ -180,7 +180,8 @@ def test_files_that_are_no_checkpoints(trained, tmp_path):
 
 def test_loading_and_streaming_need_no_training_library(trained):
     code = (
-        f"import sys, numpy, scnn; list(scnn.load({str(trained['checkpoint'])!r}).stream(numpy.zeros((2, 9, 9, 3), 'uint8')));"
+        f"import sys, numpy, scnn; detector = scnn.load({str(trained['checkpoint'])!r});"
+        "list(detector.stream(numpy.zeros((2, 9, 9, 3), 'uint8')));"
         "print([name for name in ('pytorch_lightning', 'hydra', 'wandb') if name in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

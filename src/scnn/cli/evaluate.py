@@ -19,6 +19,7 @@ example: scnn evaluate checkpoint=best.ckpt scnn.m=4 scnn.rule=projection
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from scnn.cli.arguments import Arguments, RunningOptions
 from scnn.cli.opening import open_predictor
@@ -86,7 +87,9 @@ def main(arguments: Arguments) -> None:
         "split": "every frame" if options.part == "all" else splits.label(data.split),
         "part": options.part,
     }
-    result = settings | scorer.score(predictor.runner, segments) | {"blind": blind_guesses(dataset, segments)}
+    result: dict[str, Any] = (
+        settings | scorer.score(predictor.runner, segments) | {"blind": blind_guesses(dataset, segments)}
+    )
     name = digest([settings, dataset.fingerprint, content_digest(stored.path)])[:10]
     out = Path(options.out).expanduser() if options.out else engine.cache.parent / "evaluations" / name
     title = f"{stored.run['backbone']} {m_label(spec.m)} at {spec.width}x{spec.height} px on {describe_data(result)}"

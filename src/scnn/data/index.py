@@ -109,7 +109,8 @@ def _times_and_size(entry: Entry, cancelled: Event) -> tuple[np.ndarray, tuple[i
         numbers = np.array(entry.numbers or range(len(entry.images)), dtype=float)
         return (numbers - numbers[0]) / entry.frame_rate, (width, height)
     # Only decoding gives a video's true count: headers and packets both miscount edited files.
-    times, shapes = [], set()
+    times: list[float] = []
+    shapes = set()
     for frame in read_video(entry.source):
         stop_if(cancelled)
         shapes.add(frame.pixels.shape[:2])

@@ -1,5 +1,6 @@
 """The benchmark's measurements for one backbone."""
 
+import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate
@@ -25,6 +26,7 @@ def peak_megabytes(call: Callable[[], Any], device: torch.device) -> float:
         before = torch.cuda.memory_allocated(device)
         call()
         return (torch.cuda.max_memory_allocated(device) - before) / 1e6
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or it announces each start and stop
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as recording:
         call()
     events = [event for event in recording.profiler.kineto_results.events() if event.name() == "[memory]"]
@@ -85,7 +87,8 @@ def inference_rows(
         dense = {detector: candidate(detector, batch_frames) for detector in dict(detectors)}
         own = [timing.skipping(dense[detector], every) for detector, every in detectors]
         timing.race([*own, batched, single], rounds)
-        baseline_memory, details = _memory(batched, footage, 1), {}
+        baseline_memory = _memory(batched, footage, 1)
+        details: dict[Detector, Row] = {}
         for detector, best in dense.items():
             span = detector.spec.span
             alone = best if best.frames == span else single if span == 1 else candidate(detector, span)

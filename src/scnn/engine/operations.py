@@ -104,7 +104,7 @@ class Kernels:
         bias: Tensor,
         window: Window,
     ) -> tuple[Tensor, Tensor | None]:
-        """Bias, residual, ReLU and pooling of channels-last (planes, noise). Without pooling, `given` is overwritten."""
+        """Bias, residual, ReLU and pooling of channels-last (planes, noise). Without pooling, it works in place."""
         planes, noise = output, output_noise = given
         count, channels, height, width = planes.shape
         snippets, size, lanes = count // (1 + self.m), window.output_size((height, width)), self.lanes(channels)

@@ -3,8 +3,9 @@
 import copy
 import os
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,7 +18,8 @@ from scnn.engine.operations import LONGEST_SPAN, Kernels, Packed
 from scnn.network.convert import Program
 
 
-class Pipeline(NamedTuple):
+@dataclass(frozen=True)
+class Pipeline:
     extraction: Callable[[Tensor], Any]
     backbone: Callable[[Any], Any]
     head: Callable[[Any], Tensor]  # gives [B * N, 5]

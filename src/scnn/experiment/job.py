@@ -21,10 +21,10 @@ if TYPE_CHECKING:
     from scnn.data.dataset import Dataset
 
 RESULTS_VERSION = 1  # raise it when the same config and data would give another result
-WITHOUT_EFFECT = ("outputs", "workers", "wandb.", "sweep.", "data.root", "data.split", "seed")
+WITHOUT_EFFECT: tuple[str, ...] = ("outputs", "workers", "wandb.", "sweep.", "data.root", "data.split", "seed")
 WITHOUT_EFFECT += ("recipe.epochs", "recipe.tuning_epochs")  # they count as trainer.max_epochs
 WITHOUT_EFFECT += ("trainer.enable_progress_bar", "trainer.enable_model_summary", "trainer.log_every_n_steps")
-STATISTICAL_ONLY = ("scnn.N", "scnn.rule", "scnn.norm", "scnn.ica", "loss.fit")
+STATISTICAL_ONLY: tuple[str, ...] = ("scnn.N", "scnn.rule", "scnn.norm", "scnn.ica", "loss.fit")
 STATISTICAL_ONLY += ("recipe.batch_snippets", "recipe.per_frame_share")
 
 
@@ -39,7 +39,7 @@ class Job:
 
     @classmethod
     def from_plain(cls, values: dict[str, Any]) -> "Job":
-        return cls(**values | {"config": typed(RunConfig, values["config"])})
+        return replace(cls(**values), config=typed(RunConfig, values["config"]))
 
     @property
     def name(self) -> str:

@@ -58,9 +58,9 @@ class DetectorModule(LightningModule):
             terms["distill"] = self._distance_to_teacher(features, batch.frames)
         loss = sum((getattr(weights, name) * term for name, term in terms.items()), raw.new_zeros(()))
         if not loss.isfinite():
+            shown = ", ".join(f"{name} {term:.3g}" for name, term in terms.items())
             raise UserError(
-                f"the loss is not finite at step {self.global_step} "
-                f"({', '.join(f'{name} {term:.3g}' for name, term in terms.items())}). Lower recipe.lr or the loss weights"
+                f"the loss is not finite at step {self.global_step} ({shown}). Lower recipe.lr or the loss weights"
             )
         if self.trainer.loggers and (self.global_step + 1) % self.trainer.log_every_n_steps == 0:  # type: ignore[attr-defined]
             self.log_dict({f"train/{name}": term for name, term in terms.items()}, batch_size=1)
@@ -113,7 +113,7 @@ class DetectorModule(LightningModule):
         if recipe.optimiser == "sgd":
             optimiser = torch.optim.SGD(parameters, rate, recipe.momentum, weight_decay=recipe.weight_decay)
         else:
-            groups = [
+            groups: list[dict[str, Any]] = [
                 {"params": [parameter for parameter in parameters if parameter.dim() > 1]},
                 {"params": [parameter for parameter in parameters if parameter.dim() <= 1], "weight_decay": 0.0},
             ]

@@ -87,5 +87,5 @@ def log_report(settings: Wandb, outputs: Path, report: Report, group: str | None
         for chart in report.charts:
             draw = wandb.plot.scatter if chart.kind == "scatter" else wandb.plot.bar
             source = wandb.Table(columns=list(chart.header), data=chart.rows)
-            logged[chart.name] = draw(source, *chart.header[:2], title=chart.title)
+            logged[chart.name] = draw(source, chart.header[0], chart.header[1], title=chart.title)
         active.log(logged)

@@ -63,7 +63,7 @@ def _build(settings: dict[str, Any], callbacks: list[Callback]) -> Trainer:
     plugins: list[Any] = [AtomicCheckpointIO()]
     if os.environ.get("SLURM_NTASKS") == "1":  # one SLURM task that starts its own processes, as on a workstation
         plugins.append(LightningEnvironment())
-    defaults = {
+    defaults: dict[str, Any] = {
         "enable_progress_bar": sys.stdout.isatty(),
         "enable_model_summary": False,
         "num_sanity_val_steps": 0,

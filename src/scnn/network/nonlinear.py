@@ -37,8 +37,10 @@ def _maximum(_: Operation, a: Any, other: Any) -> Canonical:
 
 
 MOMENTS: dict[str, Operation] = {
-    **dict.fromkeys(RELU, _relu),
-    **dict.fromkeys(MAX_POOL, _max_pool),
+    "ReLU": _relu,
+    "relu": _relu,
+    "MaxPool2d": _max_pool,
+    "max_pool2d": _max_pool,
     "maximum": _maximum,
 }
 
@@ -61,7 +63,7 @@ def frame_by_frame(operation: Operation, *args: Any, **kwargs: Any) -> Any:
             raise UserError("it changes the batch dimension, which holds separate frames")
         return project(value.unflatten(0, snippets).to(value.dtype if value.is_floating_point() else dtype), sources[0])
 
-    args, kwargs = fx.node.map_aggregate((args, kwargs), unmix)  # type: ignore[type-var]
+    args, kwargs = fx.node.map_aggregate((args, kwargs), unmix)
     dtype = sources[0].dtype
     return fx.node.map_aggregate(operation(*args, **kwargs), project_back)
 

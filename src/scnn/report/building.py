@@ -16,8 +16,8 @@ from scnn.report.results import Result, grouped, m_label, read_results, setting_
 from scnn.report.table import Table, markdown_text, show, to_csv, to_latex, to_markdown
 
 RUN_COLUMNS = (
-    "folder backbone m N rule norm head detect_every variant seed data synthetic size recipe hardware engine map map_fitted "
-    "hit_rate mean_iou frames fps speedup speedup_single_frame ceiling train_frames train_seconds"
+    "folder backbone m N rule norm head detect_every variant seed data synthetic size recipe hardware engine "
+    "map map_fitted hit_rate mean_iou frames fps speedup speedup_single_frame ceiling train_frames train_seconds"
 )
 
 

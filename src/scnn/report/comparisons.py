@@ -1,6 +1,6 @@
 """Tables 1 and 2, and the list of every method."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -119,7 +119,7 @@ def table1(family: Family, suffix: str) -> Table:
             *(mean_and_spread([measure(run) for run in family.cells.get(cell, [])], digits) for cell in columns),
         ]
 
-    def published(title: str, figures: dict[str, tuple[float, ...]], relative: bool = False) -> list[str]:
+    def published(title: str, figures: Mapping[str, Sequence[float]], relative: bool = False) -> list[str]:
         cells = []
         for name, m in columns:
             known = name in figures and m in paper.BASIS_SIZES and (m is None or model["N"] == 16)

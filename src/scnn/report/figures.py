@@ -17,7 +17,7 @@ from scnn.report.comparisons import Family, describe_setting, table2_cells
 from scnn.report.frontier import Frontier
 from scnn.report.results import grouped, m_label
 
-STYLE = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "axes.titlesize": 9}
+STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "axes.titlesize": 9}
 
 
 @contextmanager
@@ -52,7 +52,9 @@ def accuracy_against_speed(family: Family, path: Path) -> None:
                     axes.plot(*place, "*", color=f"C{index}", markersize=13)
                 else:  # above and below in turn, since neighbours may almost coincide
                     offset = (0, -12 if rank % 2 else 6)
-                    axes.annotate(str(m), tuple(place), offset, textcoords="offset points", fontsize=7, ha="center")
+                    axes.annotate(
+                        str(m), (place[0], place[1]), offset, textcoords="offset points", fontsize=7, ha="center"
+                    )
         _speed_axis(
             axes, "mAP (%)", f"{describe_setting(family.model)} Numbers are m; a star is the per-frame network."
         )

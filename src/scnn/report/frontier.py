@@ -89,12 +89,12 @@ class Frontier:
         reference = self.reference
         chosen = next(point for point in self.best if point.accuracy("val") >= reference.accuracy("val") - tolerance)
         run = min(chosen.runs, key=lambda run: run["seed"])
+        val, test = (f"{chosen.accuracy(part):.1f} against {reference.accuracy(part):.1f}" for part in ("val", "test"))
         weak = " The reference scores under 30, too little for this to mean much."
         return (
             f"For a loss of at most {tolerance:g} points on validation, use {chosen.label}: "
-            f"{chosen.fps / reference.fps:.2f}x the speed of {reference.label}, with {chosen.accuracy('val'):.1f} against "
-            f"{reference.accuracy('val'):.1f} on validation and {chosen.accuracy('test'):.1f} against "
-            f"{reference.accuracy('test'):.1f} on test. Run {run['folder']}, with detect_every={chosen.every}."
+            f"{chosen.fps / reference.fps:.2f}x the speed of {reference.label}, with {val} on validation "
+            f"and {test} on test. Run {run['folder']}, with detect_every={chosen.every}."
         ) + weak * (reference.accuracy("test") < LEAST_REFERENCE)
 
     def table(self, suffix: str) -> Table:
@@ -118,8 +118,9 @@ class Frontier:
         header = ["Method", "Best", "Frames/s", "Speed-up", "Validation", "Test", "Change"]
         header += [f"{rate} frames/s clips" for rate in self.rates] + [f"Noise {self.noise:g}"] * bool(self.noise)
         caption = (
-            f"{describe_setting(self.model)} Accuracy is the percentage of frames with IoU above 0.5, averaged over seeds, "
-            f"with 95% intervals from a bootstrap over clips. Speed-up and change are against {reference.label}. "
+            f"{describe_setting(self.model)} Accuracy is the percentage of frames with IoU above 0.5, "
+            "averaged over seeds, with 95% intervals from a bootstrap over clips. "
+            f"Speed-up and change are against {reference.label}. "
             "Best: no faster method matches it on validation."
         )
         return Table(f"frontier{suffix}", "Accuracy against speed", caption, [*header, "Seeds"], rows)
