@@ -1,10 +1,11 @@
 """Dividing clips into training, validation and test segments. Never by random frame."""
 
-import re
+import csv
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -86,6 +87,13 @@ def _by_video(clips: Sequence[Clip]) -> list[int]:
     return [part_of[clip.entry.video] for clip in clips]
 
 
+def _fields(line: str) -> list[str]:
+    line = normalize("NFC", line[:10_000]).replace("\\", "/")  # macOS and Windows spell the same name differently
+    delimiter = next((delimiter for delimiter in "\t;," if delimiter in line), None)
+    fields = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) if delimiter else line.rsplit(None, 1)
+    return [field.strip() for field in fields]
+
+
 def _from_list(clips: Sequence[Clip], path: Path) -> list[int]:
     """Lines of `name,part`, where a name is a sequence's or a video's and the part `skip` leaves it out."""
     if not path.is_file():
@@ -93,14 +101,16 @@ def _from_list(clips: Sequence[Clip], path: Path) -> list[int]:
     known: dict[str, list[int]] = {}
     for index, clip in enumerate(clips):
         for name in {clip.entry.name, clip.entry.video, clip.entry.name.rpartition("/")[2]}:
-            known.setdefault(name, []).append(index)
+            known.setdefault(normalize("NFC", name), []).append(index)
     codes = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "test": 2, "skip": -1}
     assigned: dict[int, int] = {}
     problems = []
     lines = [(number, line.strip(" \t,;")) for number, line in enumerate(read_text(path).splitlines(), 1)]
     for position, (number, line) in enumerate((number, line) for number, line in lines if line and line[0] != "#"):
-        fields = re.fullmatch(r'"?(.+?)"?\s*[,;\s]\s*"?(\w+)"?', line)
-        name, part = (fields[1].strip().replace("\\", "/"), fields[2].lower()) if fields else (line, "")
+        fields = _fields(line)
+        part = next((field.lower() for field in reversed(fields) if field.lower() in codes), "")
+        others = [field for field in fields if field.lower() != part] or [""]
+        name = next((field for field in others if field in known), others[0])
         if part not in codes:
             if position or name in known:  # else it is a header
                 problems.append(f"{path}, line {number}: expected a name, then train, val, test or skip: {line[:60]!r}")

@@ -18,7 +18,12 @@ from scnn.errors import UserError, first_line
 from scnn.experiment.checkpointing import AtomicCheckpointIO
 
 # A run needs these as it sets them.
-FIXED = {"logger": False, "use_distributed_sampler": False, "enable_checkpointing": True, "sync_batchnorm": False}
+FIXED: dict[str, Any] = {
+    "logger": False,
+    "use_distributed_sampler": False,
+    "enable_checkpointing": True,
+    "sync_batchnorm": False,
+}
 RESERVED = (*FIXED, "callbacks", "plugins", "default_root_dir", "barebones", "overfit_batches")
 STRATEGIES = ("auto", "ddp", "ddp_find_unused_parameters_true", "ddp_find_unused_parameters_false")
 PRECISIONS = ("auto", "32", "32-true", "bf16-mixed")
@@ -60,6 +65,7 @@ def _build(settings: dict[str, Any], callbacks: list[Callback]) -> Trainer:
     for name in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(name).setLevel(logging.ERROR)
     warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
+    warnings.filterwarnings("ignore", "Grad strides do not match")  # a 1x1 kernel is channels-last either way
     plugins: list[Any] = [AtomicCheckpointIO()]
     if os.environ.get("SLURM_NTASKS") == "1":  # one SLURM task that starts its own processes, as on a workstation
         plugins.append(LightningEnvironment())

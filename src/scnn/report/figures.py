@@ -96,7 +96,12 @@ def frontier_plot(frontier: Frontier, path: Path) -> None:
                     )
         best = np.array([(point.fps, point.accuracy("test")) for point in frontier.best])
         axes.scatter(
-            *best.T, s=130, facecolors="none", edgecolors="goldenrod", label=" best at its speed\n on validation"
+            best[:, 0],
+            best[:, 1],
+            s=130,
+            facecolors="none",
+            edgecolors="goldenrod",
+            label=" best at its speed\n on validation",
         )
         title = f"{describe_setting(frontier.model)} The band is the 95% interval of {frontier.reference.method}."
         _speed_axis(axes, "Test frames with IoU above 0.5 (%)", title)
