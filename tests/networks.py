@@ -27,7 +27,7 @@ def calibrate(network, run):
     """Give each batch norm real statistics and uneven parameters, as training would."""
     for layer in network.modules():
         if isinstance(layer, nn.BatchNorm2d):
-            layer.momentum = None
+            layer.momentum = 1.0
             nn.init.uniform_(layer.weight, 0.5, 1.0)
             nn.init.normal_(layer.bias, 0.2, 0.1)
     with torch.no_grad():

@@ -8,5 +8,6 @@ data:
   split: video
   clips: 400
 engine: eager
-trainer:
-  max_epochs: 4
+recipe:
+  epochs: 4
+  tuning_epochs: 1

@@ -32,3 +32,5 @@ sweep:
       - head.stride=null
       - scnn=default
       - scoring.every=[1]
+    # With paper_recipe, moments_m8 and projection_m8, this shows the shares of head, warm start and rule.
+    paper_recipe_grid: [recipe=paper, recipe.batch_frames=64, recipe.batch_snippets=4, scnn=default, "scoring.every=[1]"]

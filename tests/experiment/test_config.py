@@ -156,6 +156,7 @@ def test_a_warm_start_keeps_the_statistics_and_tunes_the_weights(tmp_path, train
         f"outputs={tmp_path}",
     ]
     assert "It was trained with backbone=resnet18" in refusal("train", *words, "backbone=vgg11")
+    assert "another split" in refusal("train", *words, "data.split=time")
     call("train", *words, "scnn=fast", "loss.distill=1")
     (result,) = results(tmp_path)
     before, after = (
@@ -165,3 +166,18 @@ def test_a_warm_start_keeps_the_statistics_and_tunes_the_weights(tmp_path, train
     assert torch.equal(before["backbone.bn1.running_var"], after["backbone.bn1.running_var"])
     assert 0 < (before["backbone.conv1.weight"] - after["backbone.conv1.weight"]).abs().max() < 0.01
     assert result["init_frames"] > 0 and result["train_frames"] == 64
+
+
+def test_a_missing_compiler_is_found_before_training(tmp_path, monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    assert "engine=eager" in refusal("train", *QUICK, "engine=compiled", f"outputs={tmp_path}")
+    assert not (tmp_path / "runs").exists()
+
+
+def test_equation_14_trains_and_validation_may_come_less_often_than_epochs(tmp_path):
+    call("train", *QUICK, "scnn=paper", "trainer.val_check_interval=500", "wandb.mode=disabled", f"outputs={tmp_path}")
+    (result,) = results(tmp_path)
+    assert (result["norm"], result["choices"]["recipe.per_frame_share"]) == ("paper", 0)
+    assert "cannot be exported" in refusal(
+        "export", f"checkpoint={result['folder']}/checkpoints/best.ckpt", "out=a.onnx"
+    )

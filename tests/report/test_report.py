@@ -112,7 +112,7 @@ def test_the_frontier_chooses_on_validation(add):
                 }
             }
 
-        return {"every": every, "fps": fps, "val": clips(val), "test": clips(test)}
+        return {"every": every, "speedup": fps / 100, "val": clips(val), "test": clips(test)}
 
     frontier = Frontier(
         [

@@ -33,6 +33,8 @@ class Arguments:
             if key.partition(".")[0] in own:
                 if len(syntax.alternatives(override)) > 1:
                     raise UserError(f"{key} takes one value")
+                if key == "scnn":
+                    raise UserError("scnn= presets are for training; here pass scnn.m=, scnn.N= or scnn.rule=")
                 OmegaConf.update(values, key, syntax.parse(override).value())
             elif key.partition(".")[0] in passed_on:
                 rest.append(override)

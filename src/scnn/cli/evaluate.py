@@ -68,7 +68,8 @@ def main(arguments: Arguments) -> None:
     dataset.require(options.part)
     own_data = dataset.fingerprint == stored.run["data_fingerprint"]
     changed = ["these files or this split differ from training's; frames that it trained on would flatter it"]
-    for note in dataset.notes + changed * (not own_data):
+    seen = [f"part={options.part} holds frames that this checkpoint trained on"] * (options.part in ("train", "all"))
+    for note in dataset.notes + (seen if own_data else changed):
         console.print(f"Note: {note}")
     cache, segments = FrameCache(dataset.clips, spec.height, spec.width, engine.cache), dataset.segments(options.part)
     scorer = Scorer(dataset, cache, predictor.detect_every, stored.run["loss_degree"], noise=options.noise)
@@ -79,7 +80,7 @@ def main(arguments: Arguments) -> None:
         "rule": None if spec.m is None else spec.rule,
         "detect_every": predictor.detect_every,
         "noise": options.noise,
-        "engine": engine.name,
+        "engine": engine.name_for(predictor.detector),
         "precision": engine.precision,
         "data": data.name,
         "data_root": data.root,

@@ -1,7 +1,8 @@
 """Which dataset to read, and how to split it."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from scnn.errors import UserError
 from scnn.network.registry import require_choice
@@ -28,3 +29,8 @@ class DataSpec:
     @property
     def synthetic(self) -> bool:
         return self.name == "demo"
+
+    def portable(self) -> dict[str, Any]:
+        """Plain values with absolute paths, which hold in any working folder."""
+        paths = {"root": self.root, "split": None if self.split in ("time", "video") else self.split}
+        return asdict(self) | {key: str(Path(path).expanduser().resolve()) for key, path in paths.items() if path}

@@ -1,36 +1,20 @@
 """The benchmark's measurements for one backbone."""
 
-import os
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import accumulate
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.profiler import ProfilerActivity, profile
 
 from scnn.detection.detector import Detector
 from scnn.detection.loss import loss_terms
 from scnn.engine import hardware, timing
+from scnn.engine.memory import peak_megabytes
 from scnn.engine.runner import Engine
 from scnn.engine.timing import Candidate
 
 Row = dict[str, Any]
-
-
-def peak_megabytes(call: Callable[[], Any], device: torch.device) -> float:
-    """The most tensor memory that one call holds at once, beyond the weights and its input."""
-    if device.type == "cuda":
-        torch.cuda.reset_peak_memory_stats(device)
-        before = torch.cuda.memory_allocated(device)
-        call()
-        return (torch.cuda.max_memory_allocated(device) - before) / 1e6
-    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or it announces each start and stop
-    with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as recording:
-        call()
-    events = [event for event in recording.profiler.kineto_results.events() if event.name() == "[memory]"]
-    return max(accumulate(event.nbytes() for event in sorted(events, key=lambda event: event.start_ns()))) / 1e6
 
 
 def _memory(candidate: Candidate, footage: Tensor, span: int) -> float:
@@ -105,7 +89,7 @@ def inference_rows(
         wait_ms = 1000 * (detector.spec.span * every - 1) / frame_rate
         rows.append(
             _identity(detector, engine)
-            | {"detect_every": every, "engine": engine.name, "ceiling": detector.spec.ceiling * every}
+            | {"detect_every": every, "engine": engine.name_for(detector), "ceiling": detector.spec.ceiling * every}
             | timing.compare(timed, batched, single)
             | details[detector]
             | {"latency_ms": wait_ms + details[detector]["compute_ms"]}

@@ -82,7 +82,12 @@ def compile_for_gpu(source: str, architecture: str) -> bytes:
 
 class CudaKernel:
     def __init__(self, source: str, folder: Path, device: torch.device, threads: int) -> None:
-        from cuda.bindings import driver
+        try:
+            from cuda.bindings import driver
+        except ImportError as error:
+            raise UserError(
+                "the GPU kernels need the cuda-bindings package; install it, or use engine=eager"
+            ) from error
 
         architecture = "sm_{}{}".format(*torch.cuda.get_device_capability(device))
         binary = folder / f"{digest([source, architecture, torch.version.cuda])}.cubin"

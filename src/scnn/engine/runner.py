@@ -11,6 +11,7 @@ from torch import Tensor
 
 from scnn.detection.detector import Detector
 from scnn.engine import pipelines
+from scnn.engine.operations import Kernels
 from scnn.network.registry import require_choice
 
 ENGINES = ("compiled", "eager")
@@ -34,6 +35,17 @@ class Engine:
 
     def is_fast_for(self, detector: Detector) -> bool:
         return self.name == "compiled" and pipelines.has_fast_path(detector)
+
+    def name_for(self, detector: Detector) -> str:
+        """What really runs: a detector without a fast path gets the plain layers."""
+        return self.name if self.is_fast_for(detector) else "eager"
+
+    def check(self) -> None:
+        """Compile one kernel, so that a missing compiler shows before training and not after it."""
+        if self.name == "compiled":
+            kernels = Kernels(2, 1, False, self.device, self.dtype, self.cache / "kernels")
+            with self.active():
+                kernels.sources(torch.zeros(1, 2, 4, 4, 3, dtype=torch.uint8, device=self.device))
 
     def pipeline(self, detector: Detector) -> pipelines.Pipeline:
         detector.to(self.device).eval()

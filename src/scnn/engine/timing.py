@@ -13,12 +13,14 @@ from torch import Tensor
 from scnn.detection.detector import Detector
 from scnn.detection.tracking import interpolate
 from scnn.engine import pipelines
+from scnn.engine.memory import peak_megabytes
 from scnn.engine.pipelines import Pipeline
 from scnn.engine.runner import Engine, captured
 
 # Frames a call, tried in this order.
-BATCHES = {"cpu": (1, 4, 16, 64), "cuda": (256, 1024)}
+BATCHES = {"cpu": (1, 4, 16, 64), "cuda": (16, 64, 256, 1024)}
 SLOW_CALL_SECONDS = 0.35  # a larger batch gains nothing once a call takes this long
+GPU_MEMORY_SHARE = 0.025  # a call that takes more is not tried at four times the batch: graphs keep their memory
 SAMPLE_SECONDS = 0.1
 
 
@@ -99,10 +101,18 @@ def at_each_batch(
 ) -> list[Candidate]:
     found: list[Candidate] = []
     for frames in sorted({max(1, frames // span) * span for frames in batches}):
-        found.append(at_batch(name, make(), snippets_from(footage, frames, span)))
-        if min(found[-1].seconds) > SLOW_CALL_SECONDS:
+        snippets = snippets_from(footage, frames, span)
+        found.append(at_batch(name, make(), snippets))
+        if min(found[-1].seconds) > SLOW_CALL_SECONDS or _is_crowded(found[-1], snippets):
             break
-    return found
+    return [found[0], fastest(found[1:])] if len(found) > 2 else found  # the others' memory is given back
+
+
+def _is_crowded(candidate: Candidate, snippets: Tensor) -> bool:
+    if not snippets.is_cuda or candidate.pipeline is None:
+        return False
+    needed = 1e6 * peak_megabytes(partial(candidate.pipeline, snippets), snippets.device)
+    return needed > GPU_MEMORY_SHARE * torch.cuda.mem_get_info(snippets.device)[1]
 
 
 def fastest(candidates: Sequence[Candidate]) -> Candidate:
@@ -114,7 +124,7 @@ def fastest(candidates: Sequence[Candidate]) -> Candidate:
 
 def at_best_batch(detector: Detector, engine: Engine, footage: Tensor) -> Candidate:
     make = partial(engine.pipeline, detector)
-    name = "compiled" if engine.is_fast_for(detector) else "eager"
+    name = engine.name_for(detector)
     return fastest(at_each_batch(name, make, footage, detector.spec.span, BATCHES[engine.device.type]))
 
 

@@ -106,7 +106,7 @@ def with_speeds(untimed: Sequence[tuple[Run, Result]], engine: Engine) -> list[R
     for run, result in untimed:
         detector = detectors[digest(asdict(run.spec))]
         machine: dict[str, Any] = {
-            "engine": "compiled" if engine.is_fast_for(detector) else "eager",
+            "engine": engine.name_for(detector),
             "precision": engine.precision,
             "hardware": hardware.describe(engine.device),
             "points": [point | speeds[detector, point["every"]] for point in result["points"]],

@@ -1,8 +1,6 @@
 """The LightningModule."""
 
 import math
-from dataclasses import asdict
-from pathlib import Path
 from time import perf_counter
 from typing import Any
 
@@ -128,14 +126,11 @@ class DetectorModule(LightningModule):
         return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
     def on_save_checkpoint(self, stored: dict[str, Any]) -> None:
-        config, data = self.config, asdict(self.config.data)
-        for key in ("root", "split"):  # so that evaluation finds them from another working folder
-            if data[key] not in (None, "time", "video"):
-                data[key] = str(Path(data[key]).expanduser().resolve())
+        config = self.config
         run = {
             "architecture": f"backbone={self.run.job.backbone} size={config.size.name} head={config.head.name}",
             "backbone": self.run.job.backbone,
-            "data": data,
+            "data": config.data.portable(),
             "data_fingerprint": self.run.dataset.fingerprint,
             "engine": config.engine,
             "detect_every": config.detect_every,

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from typing import Any
 
 import torch
 
+from scnn.data.spec import DataSpec
 from scnn.detection.detector import Detector
 from scnn.errors import UserError
 from scnn.experiment.job import Job, Run
@@ -33,6 +35,10 @@ def check(jobs: Sequence[Job]) -> list[Run]:
     for run in {run.config.data: run for run in runs}.values():
         for note in run.dataset.notes:
             console.print(f"Note: {note}")
+    for run in {(run.config.data, run.config.init): run for run in runs}.values():
+        if run.start is not None and run.start.run["data_fingerprint"] != run.dataset.fingerprint:
+            _refuse_another_split(run.start.run["data"], run.config.data)
+            console.print(f"Note: {run.start.path} was trained on other files; they must not hold these test frames")
     for run in {(run.config.data, run.spec.height, run.spec.width): run for run in runs}.values():
         FrameCache(run.dataset.clips, run.spec.height, run.spec.width, run.config.cache)
     return runs
@@ -43,6 +49,15 @@ def parent_of(run: Run, runs: Sequence[Run]) -> Run | None:
     return next(
         (other for other in earlier if (other.job.variant, other.job.point) == (run.job.needs, run.job.point)), None
     )
+
+
+def _refuse_another_split(before: dict[str, Any], data: DataSpec) -> None:
+    now = data.portable()
+    if before["root"] == now["root"] and (data.synthetic or before["split"] != now["split"]):
+        raise UserError(
+            f"init was trained on this data with another split (data.split={before['split']}), "
+            "so it has seen frames that are now for testing. Use the same data settings"
+        )
 
 
 def _shapes(run: Run) -> dict[str, torch.Size]:

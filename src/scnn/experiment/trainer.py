@@ -75,6 +75,8 @@ def _build(settings: dict[str, Any], callbacks: list[Callback]) -> Trainer:
         "num_sanity_val_steps": 0,
         "log_every_n_steps": 10,
     }
+    if isinstance(settings.get("val_check_interval"), int):  # steps then count across epochs, so it may exceed one
+        defaults["check_val_every_n_epoch"] = None
     try:
         return Trainer(**defaults | settings | FIXED, callbacks=callbacks, plugins=plugins)
     except (MisconfigurationException, ValueError, TypeError) as error:

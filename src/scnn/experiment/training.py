@@ -31,6 +31,8 @@ def execute(run: Run, *, timed: bool = True) -> None:
     trainer = make_trainer(config.trainer, run.folder, checkpoints)
     cache = FrameCache(run.dataset.clips, run.spec.height, run.spec.width, config.cache)
     scorer = Scorer(run.dataset, cache, config.detect_every, config.loss.degree)
+    engine = measuring.engine_for(run, trainer.strategy.root_device)
+    engine.check()
     if not trainer.is_global_zero:
         _fit(run, trainer, checkpoints, scorer)
         return
@@ -48,7 +50,6 @@ def execute(run: Run, *, timed: bool = True) -> None:
         module = _fit(run, trainer, checkpoints, scorer)
         spent = {"train_frames": module.spent["frames"], "train_seconds": module.spent["seconds"]}
         spent["data_wait"] = module.data_wait
-        engine = measuring.engine_for(run, trainer.strategy.root_device)
         result = measuring.identity(run) | spent | measuring.accuracy(run, scorer, engine)
         if active is not None:
             tracking.log_images(active, "test/samples", measuring.samples(run, scorer, engine))

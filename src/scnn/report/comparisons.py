@@ -89,6 +89,9 @@ def _caption(family: Family) -> str:
         describe_setting(run),
         f"{method}head={run['head']}, recipe={run['recipe']}, max_epochs={run['choices']['trainer.max_epochs']}, "
         f"engine={run['engine']}{', ' * bool(family.departures)}{family.departures}.",
+        f"Every column skips frames, with detect_every={run['detect_every']}." if run["detect_every"] > 1 else "",
+        "Training starts from a checkpoint." if run["init"] else "",
+        "Backbones start from pretrained weights." if run["choices"]["backbone.weights"] else "",
         f"The first {share:.0%} of each SCNN's steps take unrelated frames." if share else "",
         "Batch norm departs from the paper's Eq. 14." if run["m"] is not None and run["norm"] == "batch" else "",
         SPREAD,
@@ -137,7 +140,9 @@ def table1(family: Family, suffix: str) -> Table:
         published("The paper's frames/s, on DAC", paper.FPS),
         published("The paper's speed-up, on DAC", paper.FPS, relative=True),
     ]
-    caption = _caption(family) + " Each speed-up is over the same network run per frame, timed in the same process."
+    caption = (
+        _caption(family) + " Each speed-up is over the same network run on every frame, timed in the same process."
+    )
     header = ["Model", *(f"{name} {m_label(m)}" for name, m in columns)]
     return Table(f"table1{suffix}", "Table 1: accuracy and speed", caption, header, rows, fold=len(sizes))
 

@@ -22,6 +22,7 @@ class Point:
     method: str
     runs: list[Result]
     every: int
+    twin_fps: float  # of its network run per frame, averaged over all runs that timed that network
 
     @cached_property
     def measured(self) -> list[Result]:
@@ -37,7 +38,8 @@ class Point:
 
     @property
     def fps(self) -> float:
-        return fmean(point["fps"] for point in self.measured)
+        """From ratios within one process, so that a machine's drift between jobs cancels."""
+        return self.twin_fps * fmean(point["speedup"] for point in self.measured)
 
     def counts(self, part: str, rate: int | None = None) -> np.ndarray:
         """[clips, 2]: hits, averaged over the seeds, and frames."""
@@ -59,6 +61,10 @@ class Point:
         return float(low), float(high)
 
 
+def _twin(result: Result) -> dict[str, object]:
+    return {key: value for key, value in result["choices"].items() if key.startswith(("backbone", "head."))}
+
+
 class Frontier:
     def __init__(self, results: Sequence[Result]) -> None:
         cells = grouped(results, method_of)
@@ -67,7 +73,8 @@ class Frontier:
         for same in grouped(zip(names, cells, strict=True), lambda item: item[0]):
             for (name, runs), own in zip(same, differences([runs[0] for _, runs in same]), strict=True):
                 method = name + (f" ({own})" if own else "")
-                self.points += [Point(method, runs, point["every"]) for point in runs[0]["points"]]
+                twin_fps = fmean(run["per_frame_fps"] for run in results if _twin(run) == _twin(runs[0]))
+                self.points += [Point(method, runs, point["every"], twin_fps) for point in runs[0]["points"]]
         self.points.sort(key=lambda point: (not point.per_frame, point.method, point.every))
         self.model = results[0]
         dense = [point for point in self.points if point.per_frame and point.every == 1]
