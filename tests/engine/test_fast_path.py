@@ -10,6 +10,7 @@ from networks import BACKBONES, detector, relative_error, snippets
 from scnn.canonical.extraction import extract
 from scnn.canonical.form import Canonical
 from scnn.data.footage import read_video, resize
+from scnn.detection.detector import Detector, DetectorSpec
 from scnn.engine import pipelines
 from scnn.engine.operations import Kernels
 from scnn.engine.runner import Engine, Runner
@@ -29,7 +30,7 @@ METHODS = [{"m": 8, "rule": "moments"}, {"m": 8, "rule": "projection"}, {"m": 4,
 )
 def engine(request, cache):
     device, dtype = request.param
-    return Engine("compiled", torch.device(device), dtype, cache)
+    return Engine("kernels", torch.device(device), dtype, cache)
 
 
 def exact(engine):
@@ -111,3 +112,18 @@ def test_a_missing_compiler_names_the_way_out(tmp_path, monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
     with pytest.raises(UserError, match="engine=eager"):
         Runner(detector(), Engine("compiled", torch.device("cpu"), torch.float32, tmp_path))(snippets())
+
+
+@pytest.mark.parametrize("method", [METHODS[0], METHODS[2], METHODS[3]], ids=str)
+def test_torch_compile_which_is_a_gpus_default_agrees(method, engine):
+    shallow = {"_target_": "scnn.network.backbones.VGG", "depths": [1], "width": 0.125}
+    model = Detector(DetectorSpec(shallow, 16, 16, hidden=8, **method)).to(engine.device).eval()
+    frames = snippets(2, 16, 16).flatten(0, 1).unflatten(0, (-1, model.spec.span)).to(engine.device)
+    with engine.active():
+        pipeline = pipelines.inductor(model, engine.dtype, engine.cache)
+        for batch in (frames, frames.flip(-1)):
+            assert relative_error(pipeline(batch.movedim(2, -1).contiguous()), model(batch)) < TOLERANCE[engine.dtype]
+
+
+def test_the_gpu_kernels_are_no_default(cache):
+    assert not Engine("compiled", torch.device("cuda"), torch.bfloat16, cache).has_kernels

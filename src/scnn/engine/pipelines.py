@@ -3,12 +3,13 @@
 import copy
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from scnn.canonical.form import Canonical, mix
 from scnn.detection.detector import Detector
@@ -16,6 +17,7 @@ from scnn.engine.fusion import fold, fuse
 from scnn.engine.layers import Convolution, FormConvolution
 from scnn.engine.operations import LONGEST_SPAN, Kernels, Packed
 from scnn.network.convert import Program
+from scnn.network.linear import convolution_layer
 
 
 @dataclass(frozen=True)
@@ -86,34 +88,53 @@ def fused(detector: Detector, dtype: torch.dtype, cache: Path, *, in_library: bo
 
 
 def folded(detector: Detector, dtype: torch.dtype) -> Pipeline:
-    """The per-frame network in torch's own operations, with batch norm folded."""
-    backbone = fold(detector.backbone, None).to(dtype)
+    """torch's own operations, with batch norm folded."""
+    rule = None if detector.spec.m is None else detector.spec.rule
+    backbone = fold(detector.backbone, rule).to(dtype)
     head = copy.deepcopy(detector.head).requires_grad_(False)
     head.first.to(dtype)
     head.second.to(dtype)
     scale, shift = detector.pixel_scale, detector.pixel_shift
+    if rule is None:
+        return Pipeline(
+            lambda frames: torch.addcmul(shift, frames.flatten(0, 1).movedim(-1, 1), scale).to(dtype),
+            backbone,
+            lambda features: head.detect(head.finish(head.first(features))),
+            capturable=True,
+        )
+
+    def extraction(frames: Tensor) -> Canonical:
+        form = detector.extract(frames.movedim(-1, 2)).affine(scale, shift)
+        return Canonical(form.mean.to(dtype), form.sens.to(dtype), form.noise_or_zeros().to(dtype), form.sources)
+
+    def unmixed_head(features: Canonical) -> Tensor:
+        hidden = convolution_layer(head.first, replace(features, noise_var=None)).unmix()
+        return head.detect(head.finish(hidden.flatten(0, 1)))
+
+    # The eigensolver waits for the host, which a CUDA graph cannot do.
     return Pipeline(
-        lambda frames: torch.addcmul(shift, frames.flatten(0, 1).movedim(-1, 1), scale).to(dtype),
-        backbone,
-        lambda features: head.detect(head.finish(head.first(features))),
-        capturable=True,
+        extraction, Program(backbone, rule, "batch", backbone.get_submodule("network")), unmixed_head, False
     )
 
 
 def inductor(detector: Detector, dtype: torch.dtype, cache: Path) -> Pipeline:
-    """The per-frame network as one graph under `torch.compile` with freezing."""
+    """All after the extraction as one graph under `torch.compile` with freezing. It serves one size of batch."""
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str((cache / "inductor").resolve())
-    stages = folded(detector, dtype)
+    stages, per_frame = folded(detector, dtype), detector.spec.m is None
+    compiled: list[Callable[..., Tensor]] = []
 
-    def whole(frames: Tensor) -> Tensor:
-        return stages.head(stages.backbone(stages.extraction(frames)))
+    def whole(*tensors: Tensor) -> Tensor:
+        return stages.head(stages.backbone(stages.extraction(*tensors) if per_frame else Canonical(*tensors)))
 
-    # A code object of its own, or each backbone and batch size would count against one recompilation limit.
-    whole.__code__ = whole.__code__.replace()
-    compiled = torch.compile(whole, dynamic=False, fullgraph=True, options={"freezing": True})
+    def run(given: Any) -> Tensor:
+        tensors = (given,) if per_frame else (given.mean, given.sens, given.noise_var, given.sources)
+        with torch._inductor.config.patch(freezing=True):
+            if not compiled:  # traced first, since dynamo cannot follow forms through their rules
+                compiled.append(torch.compile(make_fx(whole)(*tensors), dynamic=False, fullgraph=True))
+            return compiled[0](*tensors)
 
-    def run(frames: Tensor) -> Tensor:
-        with torch._inductor.config.patch(freezing=True):  # dynamo reads the setting too, before the options apply
-            return compiled(frames)
+    return Pipeline(_unchanged if per_frame else stages.extraction, run, _unchanged, stages.capturable)
 
-    return Pipeline(lambda frames: frames, run, lambda detections: detections, capturable=True)
+
+def _unchanged(value: Tensor) -> Tensor:
+    return value

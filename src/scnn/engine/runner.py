@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,9 @@ from scnn.engine import pipelines
 from scnn.engine.operations import Kernels
 from scnn.network.registry import require_choice
 
-ENGINES = ("compiled", "eager")
+ENGINES = ("compiled", "eager", "kernels")
+# Frames a call.
+RUNNING_BATCH = {"cpu": 16, "cuda": 64}
 
 
 @dataclass(frozen=True)
@@ -33,8 +36,13 @@ class Engine:
     def precision(self) -> str:
         return str(self.dtype).removeprefix("torch.")
 
+    @property
+    def has_kernels(self) -> bool:
+        """The GPU kernels have never run on a GPU, so there they must be asked for; the default is torch.compile."""
+        return self.name == "kernels" or (self.name == "compiled" and self.device.type == "cpu")
+
     def is_fast_for(self, detector: Detector) -> bool:
-        return self.name == "compiled" and pipelines.has_fast_path(detector)
+        return self.name != "eager" and pipelines.has_fast_path(detector)
 
     def name_for(self, detector: Detector) -> str:
         """What really runs: a detector without a fast path gets the plain layers."""
@@ -42,7 +50,7 @@ class Engine:
 
     def check(self) -> None:
         """Compile one kernel, so that a missing compiler shows before training and not after it."""
-        if self.name == "compiled":
+        if self.has_kernels:
             kernels = Kernels(2, 1, False, self.device, self.dtype, self.cache / "kernels")
             with self.active():
                 kernels.sources(torch.zeros(1, 2, 4, 4, 3, dtype=torch.uint8, device=self.device))
@@ -50,7 +58,7 @@ class Engine:
     def pipeline(self, detector: Detector) -> pipelines.Pipeline:
         detector.to(self.device).eval()
         if self.is_fast_for(detector):
-            return pipelines.fused(detector, self.dtype, self.cache)
+            return (pipelines.fused if self.has_kernels else pipelines.inductor)(detector, self.dtype, self.cache)
         return pipelines.plain(detector, self.dtype)
 
     @contextmanager
@@ -89,23 +97,24 @@ class Runner:
 
     def __init__(self, detector: Detector, engine: Engine) -> None:
         self.detector, self.engine, self.span = detector, engine, detector.spec.span
-        self.batch = max(1, (64 if engine.device.type == "cuda" else 16) // self.span)
+        self.batch = max(1, RUNNING_BATCH[engine.device.type] // self.span)
         with engine.active():
             self.pipeline = engine.pipeline(detector)
         self.plain = pipelines.plain(detector, engine.dtype)
+        self.fixed_batch = engine.device.type == "cuda" and engine.is_fast_for(detector)
         self.replay: Callable[[], Tensor] | None = None
 
     def __call__(self, frames: Tensor) -> Tensor:
         frames = frames.movedim(2, -1).to(self.engine.device).contiguous()
         with self.engine.active():
-            if frames.shape[1] != self.span:  # a clip shorter than N: not worth kernels of its own
+            if frames.shape[1] != self.span:  # a clip shorter than N: not worth code of its own
                 return self.plain(frames).float()
-            if not (frames.is_cuda and self.pipeline.capturable):
+            if not self.fixed_batch:
                 return self.pipeline(frames).float()
             if self.replay is None:
-                self.inputs = inputs = frames.new_zeros(self.batch, *frames.shape[1:])
-                pipeline = self.pipeline
-                self.replay = captured(lambda: pipeline(inputs))
-            # Snippets are independent, so a short batch leaves stale ones in the graph's input and ignores them.
+                self.inputs = frames.new_zeros(self.batch, *frames.shape[1:])
+                call = partial(self.pipeline, self.inputs)
+                self.replay = captured(call) if self.engine.has_kernels else call
+            # Snippets are independent, so a short batch leaves stale ones in the input and ignores their boxes.
             self.inputs[: len(frames)] = frames
             return self.replay()[: len(frames)].clone()

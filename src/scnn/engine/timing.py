@@ -15,7 +15,7 @@ from scnn.detection.tracking import interpolate
 from scnn.engine import pipelines
 from scnn.engine.memory import peak_megabytes
 from scnn.engine.pipelines import Pipeline
-from scnn.engine.runner import Engine, captured
+from scnn.engine.runner import RUNNING_BATCH, Engine, captured
 
 # Frames a call, tried in this order.
 BATCHES = {"cpu": (1, 4, 16, 64), "cuda": (16, 64, 256, 1024)}
@@ -122,10 +122,16 @@ def fastest(candidates: Sequence[Candidate]) -> Candidate:
     return min(leaders, key=lambda candidate: min(candidate.seconds) / candidate.frames)
 
 
+def _batches(engine: Engine) -> tuple[int, ...]:
+    """torch.compile takes about a minute for each size, so it gets the one that prediction uses."""
+    slow = engine.name == "compiled" and not engine.has_kernels
+    return (RUNNING_BATCH[engine.device.type],) if slow else BATCHES[engine.device.type]
+
+
 def at_best_batch(detector: Detector, engine: Engine, footage: Tensor) -> Candidate:
     make = partial(engine.pipeline, detector)
     name = engine.name_for(detector)
-    return fastest(at_each_batch(name, make, footage, detector.spec.span, BATCHES[engine.device.type]))
+    return fastest(at_each_batch(name, make, footage, detector.spec.span, _batches(engine)))
 
 
 def baselines(twin: Detector, engine: Engine, footage: Tensor, *, exhaustive: bool) -> tuple[Candidate, Candidate]:
@@ -135,14 +141,14 @@ def baselines(twin: Detector, engine: Engine, footage: Tensor, *, exhaustive: bo
     """
     twin.to(engine.device).eval()
     makers = {"eager": partial(pipelines.folded, twin, engine.dtype)}
-    if engine.is_fast_for(twin):
-        fused = partial(pipelines.fused, twin, engine.dtype, engine.cache)
+    fused = partial(pipelines.fused, twin, engine.dtype, engine.cache)
+    if engine.is_fast_for(twin) and engine.has_kernels:
         makers = (makers if exhaustive else {}) | {"library fusion": fused}
         if exhaustive or engine.device.type == "cuda":
             makers["own kernels"] = partial(fused, in_library=False)
-        if exhaustive:
-            makers["torch.compile"] = partial(pipelines.inductor, twin, engine.dtype, engine.cache)
-    batches = (1, *BATCHES[engine.device.type])
+    if engine.is_fast_for(twin) and (exhaustive or not engine.has_kernels):
+        makers["torch.compile"] = partial(pipelines.inductor, twin, engine.dtype, engine.cache)
+    batches = (1, *(BATCHES[engine.device.type] if exhaustive else _batches(engine)))
     found = [item for name, make in makers.items() for item in at_each_batch(name, make, footage, 1, batches)]
     return fastest(found), fastest([candidate for candidate in found if candidate.frames == 1])
 
