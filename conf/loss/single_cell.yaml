@@ -4,4 +4,3 @@ conf: 0.5
 iou: 1.0
 alpha: 5.0
 degree: 2
-distill: 0.0

@@ -157,7 +157,7 @@ def test_a_warm_start_keeps_the_statistics_and_tunes_the_weights(tmp_path, train
     ]
     assert "It was trained with backbone=resnet18" in refusal("train", *words, "backbone=vgg11")
     assert "another split" in refusal("train", *words, "data.split=time")
-    call("train", *words, "scnn=fast", "loss.distill=1")
+    call("train", *words, "scnn=fast")
     (result,) = results(tmp_path)
     before, after = (
         Checkpoint.read(run["folder"] / f"checkpoints/{name}.ckpt").weights

@@ -8,7 +8,6 @@ import torch
 from pytorch_lightning import LightningModule
 from torch import Tensor
 
-from scnn.canonical.form import Canonical
 from scnn.data.module import Batch
 from scnn.data.splits import Segment
 from scnn.detection.boxes import cluster_anchors
@@ -31,8 +30,6 @@ class DetectorModule(LightningModule):
         if run.start is None:
             anchors = self.detector.head.anchors
             anchors.copy_(cluster_anchors(run.dataset.boxes_in("train")[:, 2:], len(anchors)))
-        # In a list, so that it stays out of the state dict and the optimiser.
-        self.teachers = [self.detector.variant(m=None).eval()] if self.config.loss.distill and run.spec.m else []
         self.accuracy = Accuracy(run.dataset.labels)
         self.validation: dict[str, float] = {}
         self.spent = {"frames": 0, "seconds": 0.0, "waiting": 0.0}
@@ -40,8 +37,6 @@ class DetectorModule(LightningModule):
     def on_fit_start(self) -> None:
         if self.trainer.world_size > 1:
             self.detector.synchronise_statistics()
-        for teacher in self.teachers:
-            teacher.to(self.device)
 
     def training_step(self, batch: Batch, _: int) -> Tensor:
         # A few snippets are too few for batch statistics, so those learnt from unrelated frames are kept.
@@ -52,8 +47,6 @@ class DetectorModule(LightningModule):
         raw, weights = self.detector.raw(features), self.config.loss
         with torch.autocast(self.device.type, enabled=False):
             terms = loss_terms(self.detector.head, raw, batch.targets, batch.times, weights.alpha, weights.degree)
-        if self.teachers and isinstance(features, Canonical):
-            terms["distill"] = self._distance_to_teacher(features, batch.frames)
         loss = sum((getattr(weights, name) * term for name, term in terms.items()), raw.new_zeros(()))
         if not loss.isfinite():
             shown = ", ".join(f"{name} {term:.3g}" for name, term in terms.items())
@@ -64,12 +57,6 @@ class DetectorModule(LightningModule):
             self.log_dict({f"train/{name}": term for name, term in terms.items()}, batch_size=1)
         self.log("train/loss", loss, prog_bar=True, batch_size=1)
         return loss
-
-    def _distance_to_teacher(self, features: Canonical, frames: Tensor) -> Tensor:
-        with torch.no_grad():
-            wanted = self.teachers[0].features(frames)
-        assert isinstance(wanted, Tensor)
-        return (features.unmix().flatten(0, 1).float() - wanted).square().mean() / wanted.float().square().mean()
 
     def on_train_epoch_start(self) -> None:
         self.mark = perf_counter()

@@ -45,7 +45,6 @@ class Loss:
     iou: float
     alpha: float = 5.0
     degree: int = 2
-    distill: float = 0.0
 
 
 @dataclass
@@ -136,8 +135,6 @@ class RunConfig:
             raise UserError(f"workers must be auto or a count, not {self.workers!r}")
         if not any((self.loss.coord, self.loss.fit, self.loss.conf, self.loss.iou)):
             raise UserError("every loss weight is 0, so there is nothing to train")
-        if self.loss.distill and self.init is None:
-            raise UserError("loss.distill needs init=CHECKPOINT: that detector, run per frame, is the teacher")
         if self.scnn.norm == "paper" and self.scnn.m is not None and not self.scnn.ica:
             raise UserError("scnn.norm=paper depends on the sources' rotation, so it needs scnn.ica=true")
 
@@ -178,7 +175,7 @@ RANGES = {
     (
         0,
         math.inf,
-    ): "loss.coord loss.fit loss.conf loss.iou loss.distill recipe.weight_decay scoring.noise",
+    ): "loss.coord loss.fit loss.conf loss.iou recipe.weight_decay scoring.noise",
     (1e-12, math.inf): "loss.alpha recipe.lr recipe.tuning_lr head.softplus_beta",
     (0, 1): "recipe.warmup recipe.per_frame_share augment.shift augment.scale augment.colour",
     (0, 0.9999): "recipe.momentum",
