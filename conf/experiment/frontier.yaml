@@ -23,6 +23,7 @@ sweep:
     per_frame: [init=@base, scnn.m=null, "scoring.every=[1,2,3,4,6,8]"]
     projection_m8: [init=@base, scnn.m=8]
     projection_m4: [init=@base, scnn.m=4]
+    projection_m1_N6: [init=@base, scnn.m=1, scnn.N=6, recipe.batch_snippets=5]
     moments_m8: [init=@base, scnn.m=8, scnn.rule=moments, "scoring.every=[1]"]
     paper_recipe:
       - recipe=paper

@@ -19,7 +19,7 @@ from scnn.engine.runner import RUNNING_BATCH, Engine, captured
 
 # Frames a call, tried in this order.
 BATCHES = {"cpu": (1, 4, 16, 64), "cuda": (16, 64, 256, 1024)}
-SLOW_CALL_SECONDS = 0.35  # a larger batch gains nothing once a call takes this long
+SLOW_CALL_SECONDS = 0.35  # beyond 16 frames, a larger batch gains nothing once a call takes this long
 GPU_MEMORY_SHARE = 0.025  # a call that takes more is not tried at four times the batch: graphs keep their memory
 SAMPLE_SECONDS = 0.1
 
@@ -103,7 +103,7 @@ def at_each_batch(
     for frames in sorted({max(1, frames // span) * span for frames in batches}):
         snippets = snippets_from(footage, frames, span)
         found.append(at_batch(name, make(), snippets))
-        if min(found[-1].seconds) > SLOW_CALL_SECONDS or _is_crowded(found[-1], snippets):
+        if (frames >= 16 and min(found[-1].seconds) > SLOW_CALL_SECONDS) or _is_crowded(found[-1], snippets):
             break
     return [found[0], fastest(found[1:])] if len(found) > 2 else found  # the others' memory is given back
 
