@@ -1,4 +1,5 @@
-m: 4
+# The statistical detector that kept within 2 points of the per-frame network on validation (docs/results.md).
+m: 8
 N: 16
 rule: projection
 norm: batch
