@@ -53,7 +53,7 @@ class Job:
         init = self.config.init or ""
         return init[1:] if init.startswith("@") else None
 
-    def starting_from(self, checkpoint: Path | None) -> "Job":
+    def starting_from(self, checkpoint: Path) -> "Job":
         return replace(self, config=replace(self.config, init=str(checkpoint)))
 
 

@@ -60,10 +60,9 @@ def identity(run: Run) -> Result:
     }
 
 
-def accuracy(run: Run, scorer: Scorer, engine: Engine) -> Result:
+def accuracy(run: Run, scorer: Scorer, best: Checkpoint, runner: Runner) -> Result:
     """The best checkpoint's scores, by the path that `scnn evaluate` takes."""
-    best, parts = Checkpoint.read(run.best), run.dataset.split
-    runner = Runner(best.detector(trust=True), engine)
+    parts = run.dataset.split
     result = scorer.score(runner, parts["test"])
     result |= {"validation": best.run["validation"], "blind": blind_guesses(run.dataset, parts["test"]), "points": []}
     for every in run.config.scoring.every:
@@ -78,9 +77,8 @@ def accuracy(run: Run, scorer: Scorer, engine: Engine) -> Result:
     return result
 
 
-def samples(run: Run, scorer: Scorer, engine: Engine) -> list[tuple[np.ndarray, str]]:
+def samples(run: Run, scorer: Scorer, runner: Runner) -> list[tuple[np.ndarray, str]]:
     """Test frames with the labelled box in green and the detected one in red."""
-    runner = Runner(Checkpoint.read(run.best).detector(trust=True), engine)
     segments, images = run.dataset.split["test"], []
     scale = torch.tensor([run.spec.width, run.spec.height] * 2)
     for whole in segments[:: max(1, len(segments) // SAMPLES)][:SAMPLES]:

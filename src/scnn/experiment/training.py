@@ -14,6 +14,7 @@ from pytorch_lightning.loggers import WandbLogger
 from scnn.data.cache import FrameCache
 from scnn.data.module import Feeding, SnippetData
 from scnn.engine.hardware import usable_cores
+from scnn.engine.runner import Runner
 from scnn.errors import UserError
 from scnn.experiment import measuring, tracking
 from scnn.experiment.checkpointing import BestAndLast
@@ -21,6 +22,7 @@ from scnn.experiment.job import Run
 from scnn.experiment.module import DetectorModule
 from scnn.experiment.trainer import make_trainer
 from scnn.files import write_json, write_text
+from scnn.inference.checkpoint import Checkpoint
 from scnn.inference.evaluation import Scorer
 from scnn.report.summary import describe_size, summary
 
@@ -50,9 +52,11 @@ def execute(run: Run, *, timed: bool = True) -> None:
         module = _fit(run, trainer, checkpoints, scorer)
         spent = {"train_frames": module.spent["frames"], "train_seconds": module.spent["seconds"]}
         spent["data_wait"] = module.data_wait
-        result = measuring.identity(run) | spent | measuring.accuracy(run, scorer, engine)
+        best = Checkpoint.read(run.best)
+        runner = Runner(best.detector(trust=True), engine)
+        result = measuring.identity(run) | spent | measuring.accuracy(run, scorer, best, runner)
         if active is not None:
-            tracking.log_images(active, "test/samples", measuring.samples(run, scorer, engine))
+            tracking.log_images(active, "test/samples", measuring.samples(run, scorer, runner))
         if timed:
             result = measuring.with_speeds([(run, result)], engine)[0]
         if active is not None:
