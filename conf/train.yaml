@@ -2,18 +2,25 @@
 defaults:
   - _self_
   - backbone: resnet18
+  - task: box
+  - scheme: snippet
   - scnn: default
   - head: single_cell
-  - loss: ${head}
+  - optional loss: ${head}
+  - augment: default
+  - optional callbacks: null
+  - optional logger: null
   - recipe: tuned
   - size: paper
   - data: demo
+  - sweeping
   - experiment: null
 
 seed: 0
 outputs: outputs
 engine: compiled
 init: null
+force: false
 detect_every: 1
 workers: auto
 
@@ -29,16 +36,19 @@ scnn:
   norm: batch
   ica: true
 
+head:
+  stride: null
+
+loss:
+  terms: {}
+
+callbacks: {}
+logger: {}
+
 data:
+  _target_: scnn.data.sources.${data.name}
   root: null
   split: time
-  clips: null
-
-augment:
-  flip: true
-  shift: 0.15
-  scale: 0.25
-  colour: 0.2
 
 scoring:
   every: []
@@ -56,9 +66,23 @@ wandb:
   mode: auto
   project: scnn
   entity: null
+  group: null
 
 sweep:
   devices: null
   jobs_per_device: 1
   real_data: []
   variants: {}
+  variant: null
+  launch: null
+
+hydra:
+  run:
+    dir: ${outputs}/logs/${now:%Y%m%d-%H%M%S-%f}
+  sweep:
+    dir: ${outputs}/sweeps/${now:%Y%m%d-%H%M%S-%f}
+  job:
+    name: train
+    config:
+      override_dirname:
+        exclude_keys: [sweep.launch, wandb.group]

@@ -11,6 +11,7 @@ import pytest
 from wandb.proto import wandb_internal_pb2
 
 from scnn.cli.main import main
+from scnn.training.history import read_history
 
 ROOT = Path(__file__).parents[1]
 QUICK = [
@@ -53,6 +54,11 @@ def results(outputs):
     return [
         json.loads(path.read_text()) | {"folder": path.parent} for path in sorted(outputs.glob("runs/*/result.json"))
     ]
+
+
+def curve(result, name):
+    """A logged value by its step."""
+    return {row["step"]: row[name] for row in read_history(result["folder"] / "metrics.csv") if name in row}
 
 
 def wait_for(condition, seconds=200):

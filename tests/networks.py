@@ -6,7 +6,8 @@ from torch import nn
 
 from scnn.data import demo
 from scnn.data.footage import resize
-from scnn.detection.detector import Detector, DetectorSpec
+from scnn.model.detector import Detector
+from scnn.model.spec import DetectorSpec
 
 BACKBONES = {
     "vgg11": {"_target_": "scnn.network.backbones.VGG", "depths": [1, 1, 2, 2, 2]},
@@ -36,9 +37,20 @@ def calibrate(network, run):
     return network.eval()
 
 
-def detector(backbone="resnet18", side=64, width=0.25, **spec):
-    built = Detector(DetectorSpec(BACKBONES[backbone] | {"width": width}, side, side, hidden=32, **spec))
-    return calibrate(built, lambda: built.features(snippets(8, 2, side)))
+def spec_of(backbone, side, head="SingleCellHead", stride=None, **scheme):
+    return DetectorSpec(
+        backbone,
+        side,
+        side,
+        head={"_target_": f"scnn.tasks.box.{head}", "hidden": 32},
+        scheme={"_target_": "scnn.schemes.Snippet", **scheme},
+        stride=stride,
+    )
+
+
+def detector(backbone="resnet18", side=64, factor=0.25, **settings):
+    built = Detector(spec_of(BACKBONES[backbone] | {"channel_factor": factor}, side, **settings))
+    return calibrate(built, lambda: built(snippets(8, 2, side).flatten(0, 1)[:, None]))
 
 
 def relative_error(found, wanted):

@@ -14,13 +14,12 @@ from footage import write_video
 
 import scnn
 from scnn.data import demo
-from scnn.inference.checkpoint import Checkpoint
 from scnn.inference.export import graph_inputs
+from scnn.model.checkpoint import Checkpoint
 
 
 @pytest.fixture
-def run_page(trained, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def run_page(trained, tmp_path, elsewhere):
     shutil.copy(trained["checkpoint"], "best.ckpt")
     shutil.copytree(trained["root"], "clips")
     write_video(tmp_path / "flight.mp4", demo.render("car", 3, 16)[0])

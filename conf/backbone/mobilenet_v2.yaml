@@ -1,3 +1,3 @@
 # ReLU6 has no moments formula, so this one needs scnn.rule=projection.
 _target_: scnn.network.backbones.MobileNetV2
-width: ${size.channels}
+channel_factor: ${size.channels}

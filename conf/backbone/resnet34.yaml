@@ -1,3 +1,3 @@
 _target_: scnn.network.backbones.ResNet
 depths: [3, 4, 6, 3]
-width: ${size.channels}
+channel_factor: ${size.channels}

@@ -2,4 +2,4 @@
 _target_: scnn.network.backbones.ResNet
 depths: [3, 4, 6, 3]
 bottleneck: true
-width: ${size.channels}
+channel_factor: ${size.channels}

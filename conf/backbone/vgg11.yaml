@@ -1,3 +1,3 @@
 _target_: scnn.network.backbones.VGG
 depths: [1, 1, 2, 2, 2]
-width: ${size.channels}
+channel_factor: ${size.channels}

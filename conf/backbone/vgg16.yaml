@@ -1,3 +1,3 @@
 _target_: scnn.network.backbones.VGG
 depths: [2, 2, 3, 3, 3]
-width: ${size.channels}
+channel_factor: ${size.channels}

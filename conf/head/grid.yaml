@@ -1,2 +1,1 @@
-name: grid
-stride: null
+_target_: scnn.tasks.box.GridHead

@@ -1,4 +1,3 @@
-name: single_cell
+_target_: scnn.tasks.box.SingleCellHead
 anchors: 5
 softplus_beta: 1.0
-stride: null

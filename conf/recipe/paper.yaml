@@ -1,5 +1,4 @@
 # The optimiser, rate, momentum and decay are the paper's. It gives no batch size or schedule.
-name: paper
 optimiser: sgd
 lr: 0.001
 tuning_lr: 0.001

@@ -1,4 +1,3 @@
-name: tuned
 optimiser: adamw
 lr: 0.002
 tuning_lr: 0.0001

@@ -1,4 +1,3 @@
-name: demo
 height: 64
 width: 64
 channels: 0.125

@@ -1,4 +1,3 @@
-name: paper
 height: 224
 width: 224
 channels: 1.0

@@ -1,4 +1,3 @@
-name: small
 height: 224
 width: 224
 channels: 0.25

@@ -42,8 +42,8 @@ def content_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
-def fingerprint(folder: Path, names: Iterable[str]) -> str:
+def fingerprint(paths: Iterable[str]) -> str:
     """A digest of the files' names, sizes and modification times."""
     # Plain strings: building a Path for each of 200,000 files costs more than the system calls.
-    stats = ((name, os.stat(f"{folder}/{name}")) for name in names)  # noqa: PTH116
+    stats = ((str(path).rpartition("/")[2], os.stat(path)) for path in paths)  # noqa: PTH116
     return digest([(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats])

@@ -8,11 +8,10 @@ from footage import write_images, write_sequence
 from PIL import Image
 
 from scnn.data import demo
-from scnn.data.augmentation import Augmentation, augment
+from scnn.data.augmentation import Augmentation
 from scnn.data.cache import FrameCache
-from scnn.data.dataset import Dataset, index_of
-from scnn.data.module import Drawn, Feeding, Step
-from scnn.data.spec import DataSpec
+from scnn.data.dataset import Dataset
+from scnn.data.module import Drawn, Step
 from scnn.errors import UserError
 
 
@@ -23,8 +22,8 @@ def opened(tmp_path):
     write_sequence(tmp_path / "data/short", 10, name="{}.png")
 
     def open_it():
-        spec = DataSpec("videos", str(tmp_path / "data"))
-        dataset = Dataset(spec, index_of(spec, tmp_path / "cache"))
+        description = {"_target_": "scnn.data.sources.videos", "root": str(tmp_path / "data"), "split": "time"}
+        dataset = Dataset(description, tmp_path / "cache")
         return dataset, FrameCache(dataset.clips, 8, 8, tmp_path / "cache")
 
     return open_it
@@ -58,17 +57,17 @@ def test_a_frame_of_another_size_is_named(opened, tmp_path):
 
 @pytest.mark.parametrize("every", [1, 2])
 def test_snippets_stay_in_the_training_part_and_are_not_padded(opened, every):
-    drawn = Drawn(*opened(), Feeding(8, 3, 0, every, False, Augmentation(), 0, 0), span=16)
-    numbers = [drawn[Step(seed, False)]["frames"][:, :, 0, 0, 0].int() for seed in range(60)]
+    drawn = Drawn(*opened(), batch_frames=8, batch_snippets=3, span=16, every=every)
+    numbers = [drawn[Step(seed, False)].frames[:, :, 0, 0, 0].int() for seed in range(60)]
     assert all((own.diff() == every).all() and own.max() <= 42 for own in numbers)
     assert {own.shape[1] for own in numbers} == {16, 6 // every + 1}
-    assert drawn[Step(0, True)]["frames"].shape[:2] == (8, 1)
+    assert drawn[Step(0, True)].frames.shape[:2] == (8, 1)
 
 
 def test_augmentation_moves_boxes_with_the_pixels_and_a_snippet_as_one():
     frames = torch.zeros(12, 2, 80, 120, 3, dtype=torch.uint8)
     frames[:, :, 20:40, 30:54] = 255
-    moved, boxes = augment(frames, torch.tensor([0.35, 0.375, 0.2, 0.25]).repeat(12, 2, 1), Augmentation(), 1)
+    moved, boxes = Augmentation()(frames.movedim(-1, 2), torch.tensor([0.35, 0.375, 0.2, 0.25]).repeat(12, 2, 1), 1)
     assert torch.equal(moved[:, 0], moved[:, 1]) and (boxes[:, 0, 0] > 0.5).any()
     for image, box in zip(moved[:, 0].mean(1), boxes[:, 0], strict=True):
         places = (image > 128).nonzero().flip(1).float()

@@ -6,8 +6,9 @@ from footage import dac_xml, write_images, write_sequence, write_video
 from PIL import Image
 
 from scnn.data import demo
+from scnn.data.dataset import index_of
 from scnn.data.footage import read_image, read_video
-from scnn.data.index import check_images, read_index
+from scnn.data.index import check_images
 from scnn.data.splits import split
 from scnn.errors import UserError
 
@@ -16,7 +17,9 @@ FRAMES = demo.render("car", 0, 30)[0][:, :61, :95]
 
 @pytest.fixture
 def index(tmp_path, cache):
-    return lambda layout="videos", root=tmp_path: read_index(layout, root, cache)
+    return lambda layout="videos", root=tmp_path: index_of(
+        {"_target_": f"scnn.data.sources.{layout}", "root": str(root)}, cache
+    )
 
 
 def lengths(found):

@@ -23,17 +23,8 @@ def clips_of(videos):
     for video, parts in enumerate(videos):
         start = 0
         for part, steps in enumerate(parts):
-            entry = Entry(
-                f"v{video}_{part}",
-                f"c{video % 2}",
-                f"v{video}",
-                Path(),
-                (),
-                Path(),
-                (),
-                None,
-                numbers=tuple(np.cumsum(steps)),
-            )
+            names = {"category": f"c{video % 2}", "video": f"v{video}"}
+            entry = Entry(f"v{video}_{part}", Path(), None, numbers=tuple(np.cumsum(steps)), **names)
             clips.append(Clip(entry, np.ones((len(steps), 4)), np.cumsum(steps) / 30, (9, 9), start, "", ""))
             start += len(steps)
     return clips

@@ -5,16 +5,16 @@ from itertools import islice
 import numpy as np
 import pytest
 import torch
-from networks import BACKBONES, detector, relative_error, snippets
+from networks import BACKBONES, detector, relative_error, snippets, spec_of
 
 from scnn.canonical.extraction import extract
 from scnn.canonical.form import Canonical
 from scnn.data.footage import read_video, resize
-from scnn.detection.detector import Detector, DetectorSpec
 from scnn.engine import pipelines
 from scnn.engine.operations import Kernels
 from scnn.engine.runner import Engine, Runner
 from scnn.errors import UserError
+from scnn.model.detector import Detector
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 TOLERANCE = {torch.float32: 1e-4, torch.bfloat16: 2e-2}
@@ -40,14 +40,18 @@ def exact(engine):
 def features(model, engine, frames, pipeline=None):
     with engine.active():
         pipeline = pipeline or engine.pipeline(model)
-        found = pipeline.backbone(pipeline.extraction(frames.movedim(2, -1).contiguous().to(engine.device)))
+        found = pipeline.backbone(pipeline.encode(frames.to(engine.device)))
     return found.unmix().flatten(0, 1) if isinstance(found, Canonical) else found
 
 
+def as_snippets(model, frames):
+    return frames.flatten(0, 1).unflatten(0, (-1, model.scheme.span))
+
+
 def assert_agrees(model, engine, frames):
+    frames = as_snippets(model, frames)
     wanted = features(model, exact(engine), frames)
     assert relative_error(features(model, engine, frames), wanted) < TOLERANCE[engine.dtype]
-    frames = frames.flatten(0, 1).unflatten(0, (-1, model.spec.span))
     found, plain = Runner(model, engine)(frames), Runner(model, exact(engine))(frames)
     assert relative_error(found[..., :2], plain[..., :2]) < TOLERANCE[engine.dtype]
     assert relative_error(found, plain) < TOLERANCE[engine.dtype]
@@ -68,9 +72,41 @@ def test_they_agree_on_real_snippets(backbone, method, engine, real_data):
 
 
 def test_layers_without_a_kernel_run_among_fused_ones(engine):
+    """Few layers, since fifty untrained ones magnify bfloat16's rounding until no bound tells right from wrong."""
+
+    def unit(inputs, activation):
+        convolution = {"_target_": "torch.nn.Conv2d", "_args_": [inputs, 16, 3, 2, 1]}
+        return [
+            convolution,
+            {"_target_": "torch.nn.BatchNorm2d", "_args_": [16]},
+            {"_target_": f"torch.nn.{activation}"},
+        ]
+
+    layers = {"_target_": "torch.nn.Sequential", "_args_": [*unit(3, "ReLU"), *unit(16, "SiLU"), *unit(16, "ReLU")]}
+    assert_agrees(Detector(spec_of(layers, 64, m=4, rule="projection")).eval(), engine, snippets())
+
+
+def test_mobilenet_agrees_in_float32(cache):
     model, frames = detector("mobilenet_v2", m=4, rule="projection"), snippets()
-    limit = 1e-3 if engine.dtype == torch.float32 else 0.2  # fifty untrained layers magnify rounding
-    assert relative_error(features(model, engine, frames), features(model, exact(engine), frames)) < limit
+    engine = Engine("kernels", torch.device("cpu"), torch.float32, cache)
+    assert relative_error(features(model, engine, frames), features(model, exact(engine), frames)) < 1e-3
+
+
+@pytest.mark.parametrize("rule", ["moments", "projection"])
+def test_bfloat16s_bound_passes_its_rounding_and_fails_a_wrong_kernel(rule, cache, monkeypatch):
+    """The same bound that the GPU's kernels must meet, tried on a CPU."""
+    model, frames = detector("vgg11", rule=rule, m=8), snippets()
+    engine = Engine("kernels", torch.device("cpu"), torch.float32, cache)
+    wanted = features(model, exact(engine), frames)
+    rounded = features(model, engine, frames, pipelines.folded(model, torch.bfloat16))
+    assert 1e-4 < relative_error(rounded, wanted) < TOLERANCE[torch.bfloat16]
+    rectify = Kernels.rectify
+
+    def without_the_bias(self, given, residual, sources, bias, window):
+        return rectify(self, given, residual, sources, 0 * bias, window)
+
+    monkeypatch.setattr(Kernels, "rectify", without_the_bias)
+    assert relative_error(features(model, engine, frames), wanted) > TOLERANCE[torch.bfloat16]
 
 
 @pytest.mark.parametrize("span,m", [(5, 2), (32, 16), (2, 1)])
@@ -86,14 +122,14 @@ def test_black_and_frozen_snippets(rule, brightness, engine):
 
 def test_the_kernels_find_the_principal_sources(engine):
     frames = snippets(3).to(engine.device)
-    kernels = Kernels(16, 8, False, engine.device, engine.dtype, engine.cache / "kernels")
+    kernels = Kernels(16, 8, False, engine.device, engine.dtype, engine.cache)
     found, wanted = kernels.sources(frames.movedim(2, -1).contiguous()), extract(frames.double(), 8).sources.float()
     assert relative_error(found @ found.mT, wanted @ wanted.mT) < 1e-5
 
 
 @pytest.mark.parametrize("make", [pipelines.folded, lambda *given: pipelines.fused(*given, in_library=False)])
 def test_the_baselines_compute_the_same_network(make, engine):
-    model, frames = detector(m=None).to(engine.device), snippets()
+    model, frames = detector(m=None).to(engine.device), snippets().movedim(1, 0)
     pipeline = make(model, engine.dtype, *([] if make is pipelines.folded else [engine.cache]))
     wanted = features(model, exact(engine), frames)
     assert relative_error(features(model, engine, frames, pipeline), wanted) < TOLERANCE[engine.dtype]
@@ -116,14 +152,14 @@ def test_a_missing_compiler_names_the_way_out(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("method", [METHODS[0], METHODS[2], METHODS[3]], ids=str)
 def test_torch_compile_which_is_a_gpus_default_agrees(method, engine):
-    shallow = {"_target_": "scnn.network.backbones.VGG", "depths": [1], "width": 0.125}
-    model = Detector(DetectorSpec(shallow, 16, 16, hidden=8, **method)).to(engine.device).eval()
-    frames = snippets(2, 16, 16).flatten(0, 1).unflatten(0, (-1, model.spec.span)).to(engine.device)
+    shallow = {"_target_": "scnn.network.backbones.VGG", "depths": [1], "channel_factor": 0.125}
+    model = Detector(spec_of(shallow, 16, **method)).to(engine.device).eval()
+    frames = snippets(2, 16, 16).flatten(0, 1).unflatten(0, (-1, model.scheme.span)).to(engine.device)
     with engine.active():
         pipeline = pipelines.inductor(model, engine.dtype, engine.cache)
         for batch in (frames, frames.flip(-1)):
-            assert relative_error(pipeline(batch.movedim(2, -1).contiguous()), model(batch)) < TOLERANCE[engine.dtype]
+            assert relative_error(pipeline(batch), model(batch)) < TOLERANCE[engine.dtype]
 
 
 def test_the_gpu_kernels_are_no_default(cache):
-    assert not Engine("compiled", torch.device("cuda"), torch.bfloat16, cache).has_kernels
+    assert Engine("compiled", torch.device("cuda"), torch.bfloat16, cache).name == "inductor"

@@ -7,16 +7,20 @@ import torch
 import yaml
 from commands import QUICK, ROOT, call, refusal, results
 from footage import write_dataset
+from networks import snippets
 
 from scnn.cli.arguments import Arguments
 from scnn.experiment.composing import Composer
-from scnn.experiment.job import Run, open_dataset
-from scnn.inference.checkpoint import Checkpoint
+from scnn.experiment.overrides import first_value
+from scnn.experiment.parts import open_dataset
+from scnn.experiment.sweep import plan
+from scnn.model.checkpoint import Checkpoint
 from scnn.network.backbones import ResNet
 
 
-def jobs(*overrides, multirun=False, config_dir=None):
-    return Composer(config_dir).jobs(Arguments(list(overrides)).overrides, multirun)[0]
+def runs(*overrides, config_dir=None):
+    composer, given = Composer.of(config_dir), Arguments(list(overrides)).overrides
+    return [job.run for job in plan(composer, composer.compose(list(map(first_value, given))), given)]
 
 
 @pytest.mark.parametrize(
@@ -41,6 +45,29 @@ def jobs(*overrides, multirun=False, config_dir=None):
         ("recipe.lr=-1", "recipe.lr must be positive"),
         ("resnet18", "not key=value"),
         ("scnn.m=(", "cannot read"),
+        ("head.anchor=3", "'anchor'"),
+        ("head._target_=torch.nn.Identity", "not a scnn.tasks.box.heads.BoxHead"),
+        ("augment.flop=true", "'flop'"),
+        ("augment.shift=2", "augment.shift must be from 0 to 1"),
+        ("data.clip=5", "'clip'"),
+        ("task.degre=1", "'degre'"),
+        ("scheme.n=8", "'n'"),
+        ("+loss.giou=1", "'giou'; the keys there are coord, fit, conf, iou, alpha and terms.NAME"),
+        ("loss=gird", "unknown loss 'gird'"),
+        ("loss.terms.a={weight:1}", "loss.terms.a needs a _target_"),
+        ("recipe.optimiser=adam", "{_target_:CLASS}"),
+        ("recipe.optimiser={_target_:torch.optim.NAdam,bettas:1}", "'bettas'"),
+        ("seed=0,1 -m callbacks.stop={_target_:pytorch_lightning.callbacks.EarlyStopping,monitr:a}", "'monitr'"),
+        ("logger.csv={_target_:pytorch_lightning.loggers.CSVLogger,save_dir:a,nam:b}", "'nam'"),
+        ("trainer.strategy=dpp", "trainer.strategy must be one of"),
+        ("trainer.precision=17", "Precision"),
+        ("hydra.jbo.name=a", "hydra.jbo.name"),
+        ("hydra.job.chdir=true", "hydra.job.chdir is not supported"),
+        ("hydra/launcher=slurm", "add -m"),
+        ("hydra.run.dir=a -m", "hydra.sweep.dir"),
+        ("hydra/sweeper=basic experiment=ablation", "cannot run sweep.variants"),
+        ("recipe.lr=interval(0.1,1) -m", "hydra/sweeper=optuna"),
+        ("--config-name other", "--config-name"),
     ],
 )
 def test_a_mistake_gets_one_line_before_anything_is_written(words, reason, tmp_path):
@@ -55,27 +82,51 @@ def test_each_command_has_its_own_help(command, capsys):
     assert f"example: scnn {command}" in capsys.readouterr().out
 
 
+def test_hydras_own_flags_and_resolver(tmp_path, capsys):
+    call("train", "--info", "searchpath", "--config-dir", tmp_path)
+    assert str(tmp_path) in capsys.readouterr().out
+    call("train", "--cfg", "job", "--resolve", "--package", "wandb", "wandb.project=${hydra:job.name}")
+    assert "project: train" in capsys.readouterr().out
+    assert [run.config.seed for run in runs("scnn.m=1,2", "seed=${hydra:job.num}")] == [0, 1]
+
+
 def test_the_tables_experiments(tmp_path):
-    table1 = jobs("experiment=table1")
-    assert len({(job.backbone, job.config.scnn.m) for job in table1}) == 20
-    assert all(job.config in [other.config for other in table1] for job in jobs("experiment=table2"))
-    real = jobs("experiment=table2", "data=dac", f"data.root={tmp_path}", "seed=0,1,2")
+    table1 = runs("experiment=table1")
+    assert len({(run.job.names["backbone"], run.config.scnn.m) for run in table1}) == 20
+    assert all(run.config in [other.config for other in table1] for run in runs("experiment=table2"))
+    real = runs("experiment=table2", "data=dac", f"data.root={tmp_path}", "seed=0,1,2")
     assert len(real) == 6
     config = real[-1].config
-    assert (config.recipe.optimiser, config.recipe.lr, config.per_frame_share) == ("sgd", 0.001, 0)
-    assert (config.size.height, config.size.channels, config.scnn.rule, config.scnn.norm) == (
-        224,
-        1,
-        "moments",
-        "batch",
-    )
+    assert (config.recipe.optimiser, config.recipe.lr, real[-1].per_frame_share) == ("sgd", 0.001, 0)
+    assert (config.size.height, config.size.channels) == (224, 1)
+    assert (config.scnn.rule, config.scnn.norm) == ("moments", "batch")
 
 
-def test_the_ablation_changes_one_thing_at_a_time():
-    found = {job.variant: job.config for job in jobs("experiment=ablation")}
-    assert {(config.scnn.N, config.scnn.m) for config in found.values()} == {(8, 4), (16, 8), (32, 16)}
-    assert all(getattr(found[f"no_{term}"].loss, term) == 0 for term in ("coord", "fit", "conf", "iou"))
-    assert (found["eq14"].scnn.norm, found["projection"].scnn.rule) == ("paper", "projection")
+def test_each_ablation_changes_its_one_thing_and_with_it_the_gradients(tmp_path):
+    found = {run.config.sweep.variant: run for run in runs("experiment=ablation", *QUICK, f"outputs={tmp_path}")}
+    reference = found.pop("reference")
+    changed = {
+        name: {key: value for key, value in run.choices.items() if value != reference.choices[key]}
+        for name, run in found.items()
+    }
+    assert changed == {
+        "eq14": {"scnn.norm": "paper"},
+        **{f"no_{term}": {f"loss.{term}": 0} for term in ("coord", "fit", "conf", "iou")},
+        "projection": {"scnn.rule": "projection"},
+        "span8": {"scnn.N": 8, "scnn.m": 4, "recipe.batch_snippets": 8},
+        "span32": {"scnn.N": 32, "scnn.m": 16},
+    }
+
+    def gradient(run):
+        torch.manual_seed(0)
+        module, span = run.module(run.spec), run.scheme.span
+        stages, targets = module.detector.stages, torch.tensor([0.5, 0.5, 0.2, 0.2]).expand(2, span, 4)
+        raw = stages.raw(stages.encode(snippets(2, span, 32).float(), seed=0))
+        module.losses(raw, targets, torch.arange(span).expand(2, -1))["loss"].backward()
+        return module.detector.head.last.weight.grad
+
+    assert torch.equal(gradient(reference), gradient(reference))
+    assert not any(torch.equal(gradient(run), gradient(reference)) for run in found.values())
 
 
 @pytest.mark.parametrize("name", ["table1", "table2", "loss_weights"])
@@ -91,12 +142,12 @@ def test_the_commands_that_a_wandb_agent_would_run(name, tmp_path, monkeypatch):
         ]
         for key, axis in sweep["parameters"].items()
     ]
-    found = [job.config for words in itertools.product(*axes) for job in jobs(*words)]
+    found = [run.config for words in itertools.product(*axes) for run in runs(*words)]
     if sweep["method"] == "bayes":
         assert sweep["metric"]["name"] == "validation/mean_iou"
-        assert found[0].loss.coord == sweep["parameters"]["loss.coord"]["max"]
+        assert found[0].loss["coord"] == sweep["parameters"]["loss.coord"]["max"]
     else:
-        experiment = jobs(f"experiment={name}", "data=dac", f"data.root={found[0].data.root}")
+        experiment = runs(f"experiment={name}", "data=dac", f"data.root={found[0].data['root']}")
         assert found == [replace(job.config, sweep=found[0].sweep) for job in experiment]
         assert any(config.scnn.m is None for config in found)
 
@@ -106,10 +157,13 @@ def test_a_runs_identity(tmp_path, trained):
 
     def folder(*overrides):
         open_dataset.cache_clear()
-        return Run(jobs("data=videos", f"data.root={root}", f"outputs={tmp_path}", *overrides)[0]).folder
+        return runs("data=videos", f"data.root={root}", f"outputs={tmp_path}", *overrides)[0].folder
 
     plain = folder()
-    assert folder("wandb.project=other", "workers=3") == plain
+    assert (
+        folder("wandb.project=other", "workers=3", "engine=eager", "scoring.every=[2]", "trainer.accelerator=cpu")
+        == plain
+    )
     assert folder("scnn.m=null", "scnn.rule=projection") == folder("scnn.m=null")
     others = [
         folder(change) for change in ("seed=1", "loss.fit=0", "recipe.epochs=3", "data.split=video", "size=small")
@@ -127,15 +181,15 @@ def test_a_runs_identity(tmp_path, trained):
 def test_a_users_yaml_comes_before_a_built_in_one(tmp_path):
     (tmp_path / "backbone").mkdir()
     (tmp_path / "backbone/resnet18.yaml").write_text("_target_: scnn.network.backbones.ResNet\ndepths: [1, 1]\n")
-    assert jobs(config_dir=tmp_path)[0].config.backbone["depths"] == [1, 1]
+    assert runs(config_dir=tmp_path)[0].config.backbone["depths"] == [1, 1]
     assert str(tmp_path) in sys.path
 
 
 def test_pretrained_weights_bring_their_normalisation_or_fail_loudly(tmp_path):
-    state = ResNet([2, 2, 2, 2], width=0.125).state_dict()
+    state = ResNet([2, 2, 2, 2], channel_factor=0.125).state_dict()
     torch.save(state | {"fc.weight": torch.zeros(1000, 64)}, tmp_path / "weights.pt")
     given = [f"backbone.weights={tmp_path / 'weights.pt'}", f"outputs={tmp_path}"]
-    detector = Run(jobs(*given)[0]).detector()
+    detector = runs(*given)[0].detector()
     assert torch.equal(detector.backbone.conv1.weight, state["conv1.weight"])
     assert detector.spec.pixel_mean == (0.485, 0.456, 0.406)
     assert "do not fit" in refusal("train", *given, "backbone=resnet34")

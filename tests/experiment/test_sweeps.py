@@ -6,9 +6,9 @@ import signal
 
 import pytest
 import torch
-from commands import QUICK, call, processes_naming, results, start, train, wait_for, wandb_runs
+from commands import QUICK, call, curve, processes_naming, results, start, train, wait_for, wandb_runs
 
-from scnn.inference.checkpoint import Checkpoint
+from scnn.model.checkpoint import Checkpoint
 
 UNTRACKED = [*QUICK, "wandb.mode=disabled"]
 
@@ -30,6 +30,9 @@ def test_a_failing_job_among_three_and_what_wandb_records(tmp_path):
     assert {path.name for path in finished[0.001]["folder"].rglob("[!.]*.*")} == {
         "config.yaml",
         "result.json",
+        "training.json",
+        "metrics.csv",
+        "curves.png",
         "best.ckpt",
         "last.ckpt",
     }
@@ -45,7 +48,9 @@ def test_a_failing_job_among_three_and_what_wandb_records(tmp_path):
     )
     assert first["summary"]["map"] == finished[0.001]["map"]
     assert first["summary"]["validation/mean_iou"] == finished[0.001]["validation"]["mean_iou"]
-    assert {"train/coord", "train/fit", "train/conf", "train/iou", "val/map", "data_wait"} <= set(first["history"])
+    assert {"train/coord", "train/fit", "train/conf", "train/iou", "val/map", "val/loss", "lr", "data_wait"} <= set(
+        first["history"]
+    )
     assert list(first["files"].glob("media/images/test/samples*"))
     (path,) = report["files"].glob("media/table/table1_*")
     table = json.loads(path.read_text())
@@ -55,7 +60,8 @@ def test_a_failing_job_among_three_and_what_wandb_records(tmp_path):
 
 
 def test_a_killed_sweep_resumes_and_ends_as_an_unbroken_one(tmp_path):
-    words = [*UNTRACKED, "trainer.max_epochs=4", "seed=0,1", f"outputs={tmp_path / 'killed'}", "-m"]
+    longer = ["trainer.max_epochs=6", "recipe.per_frame_share=0.4"]
+    words = [*QUICK, *longer, "seed=0,1", f"outputs={tmp_path / 'killed'}", "-m"]
     sweep = start(*words)
     wait_for(lambda: list(tmp_path.glob("killed/runs/*seed1*/checkpoints/last.ckpt")))
     sweep.kill()
@@ -64,11 +70,13 @@ def test_a_killed_sweep_resumes_and_ends_as_an_unbroken_one(tmp_path):
     (first,) = results(tmp_path / "killed")
     stamp = (first["folder"] / "result.json").stat().st_mtime_ns
     output = train(*words)
-    assert "seed0: already finished" in output and "seed1 (resuming" in output and "step 8:" not in output
+    assert "seed0: already finished" in output and "seed1 (resuming" in output and "per-frame stage" not in output
+    assert len({run["group"] for run in wandb_runs(tmp_path / "killed") if "group" in run}) == 1
     assert (first["folder"] / "result.json").stat().st_mtime_ns == stamp
-    call("train", *UNTRACKED, "trainer.max_epochs=4", "seed=1", f"outputs={tmp_path / 'whole'}")
+    call("train", *UNTRACKED, *longer, "seed=1", f"outputs={tmp_path / 'whole'}")
     resumed, whole = results(tmp_path / "killed")[1], results(tmp_path / "whole")[0]
     assert resumed["train_frames"] == whole["train_frames"]
+    assert curve(resumed, "val/loss") == pytest.approx(curve(whole, "val/loss"))
     torch.testing.assert_close(
         *(Checkpoint.read(run["folder"] / "checkpoints/last.ckpt").weights for run in (resumed, whole))
     )
@@ -76,7 +84,7 @@ def test_a_killed_sweep_resumes_and_ends_as_an_unbroken_one(tmp_path):
 
 def test_ctrl_c_leaves_no_process(tmp_path):
     sweep = start(*QUICK, "trainer.max_epochs=500", "workers=1", "seed=0,1", f"outputs={tmp_path}", "-m")
-    wait_for(lambda: list(tmp_path.glob("runs/*/checkpoints/last.ckpt")))
+    wait_for(lambda: list(tmp_path.glob("stages/*/last.ckpt")))
     assert len(processes_naming(tmp_path)) >= 3
     sweep.send_signal(signal.SIGINT)
     output = sweep.communicate(timeout=60)[0]
@@ -85,8 +93,8 @@ def test_ctrl_c_leaves_no_process(tmp_path):
     assert [run["exit_code"] for run in wandb_runs(tmp_path)] == [1]
 
 
-def test_two_slots_are_never_shared_and_two_copies_train_each_job_once(tmp_path):
-    words = [*UNTRACKED, "sweep.devices=[0,1]", "seed=0,1,2", f"outputs={tmp_path}", "-m"]
+def test_two_slots_are_never_shared_and_two_copies_train_each_job_and_the_stage_once(tmp_path):
+    words = [*UNTRACKED, "sweep.devices=[0,1]", "scnn.m=2,3,4", f"outputs={tmp_path}", "-m"]
     sweeps, most = [start(*words), start(*words)], 0
     while any(sweep.poll() is None for sweep in sweeps):
         most = max(most, len(processes_naming(f"scnn.experiment.worker {tmp_path}")))
@@ -94,7 +102,8 @@ def test_two_slots_are_never_shared_and_two_copies_train_each_job_once(tmp_path)
     outputs = [sweep.communicate()[0] for sweep in sweeps]
     assert [sweep.returncode for sweep in sweeps] == [0, 0], outputs
     assert most == 2 and len(results(tmp_path)) == 3
-    assert "".join(log.read_text() for log in tmp_path.glob("sweeps/*/*.log")).count("Test on") == 3
+    logs = "".join(log.read_text() for log in tmp_path.glob("sweeps/*/*.log"))
+    assert [logs.count(f"{verb} the per-frame stage") for verb in ("trains", "reuses")] == [1, 2]
     for output in outputs:
         busy = set()
         for line in output.splitlines():
@@ -113,7 +122,6 @@ def test_two_processes_score_what_one_scores(tmp_path, capsys):
         "data.clips=18",
         "trainer.devices=2",
         "trainer.max_epochs=2",
-        "recipe=paper",
         f"outputs={tmp_path}",
         "-m",
     )
@@ -172,9 +180,17 @@ def test_variants_start_from_each_other_and_share_a_device(tmp_path):
     )
     tuned, base = results(tmp_path)
     assert tuned["init"] == str(base["folder"] / "checkpoints/best.ckpt")
-    assert tuned["per_frame_fps"] == base["fps"]
+    assert output.count("log in") == 2 and output.count("already trained; measuring it") == 2
     assert [point["every"] for point in tuned["points"]] == [1, 3]
     assert "For a loss of at most 2 points" in output and (tmp_path / "report/frontier.png").exists()
+
+
+@pytest.mark.parametrize("strategy", ["ddp", "ddp_spawn"])
+def test_a_single_run_in_two_processes(tmp_path, strategy):
+    train(*QUICK, "trainer.devices=2", f"trainer.strategy={strategy}", "trainer.max_epochs=2", f"outputs={tmp_path}")
+    (result,) = results(tmp_path)
+    assert result["train_frames"] == 512 and len(curve(result, "val/loss")) >= 2
+    assert [run["exit_code"] for run in wandb_runs(tmp_path)] == [0]
 
 
 def test_a_launcher_plugin_runs_the_jobs(tmp_path):
@@ -189,5 +205,5 @@ def test_table_2_on_the_dac_sample(tmp_path, real_data):
     assert [row[0] for row in rows[1:3]] == ["vgg16 per-frame", "vgg16 m=14"]
     assert rows[0][1:4] == ["boat", "building", "car"] and rows[2][3] == "missing" and float(rows[2][1]) >= 0
     assert [(result["frames"], result["engine"], result["recipe"]) for result in results(tmp_path)] == [
-        (15, "compiled", "paper")
+        (15, "kernels", "paper")
     ] * 2

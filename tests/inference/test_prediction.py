@@ -15,7 +15,12 @@ from PIL import Image
 import scnn
 from scnn.data import demo
 from scnn.data.labels import read_boxes
-from scnn.detection.boxes import iou, xywh_to_cxcywh
+from scnn.tasks.box.geometry import iou
+
+
+def xywh_to_cxcywh(boxes):
+    return torch.cat([boxes[..., :2] + boxes[..., 2:4] / 2, boxes[..., 2:4]], -1)
+
 
 FRAMES = demo.render("car", 7, 40)[0][:, :75, :95]
 

@@ -7,7 +7,7 @@ from omegaconf import OmegaConf
 
 import scnn
 from scnn.experiment.composing import BUILT_IN
-from scnn.network.building import build_network
+from scnn.targets import build
 
 NAMES = sorted(path.stem for path in (BUILT_IN / "backbone").glob("*.yaml"))
 CASES = [
@@ -19,7 +19,7 @@ def backbone(name, channels=0.125):
     config = OmegaConf.create(
         {"size": {"channels": channels}, "own": OmegaConf.load(BUILT_IN / f"backbone/{name}.yaml")}
     )
-    network = build_network(OmegaConf.to_container(config.own, resolve=True), trust=False)
+    network = build(OmegaConf.to_container(config.own, resolve=True), "backbone")
     return calibrate(network, lambda: network(snippets(8, 2).flatten(0, 1) / 255))
 
 

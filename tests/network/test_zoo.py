@@ -2,13 +2,13 @@
 
 import pytest
 import torch
-from networks import BACKBONES, calibrate, relative_error, snippets
+from networks import BACKBONES, calibrate, relative_error, snippets, spec_of
 
 import scnn
-from scnn.detection.detector import Detector, DetectorSpec
 from scnn.engine.runner import Engine, Runner
-from scnn.network.building import build_network
+from scnn.model.detector import Detector
 from scnn.network.weights import load_pretrained
+from scnn.targets import build, foreign_targets
 
 timm = pytest.importorskip("timm", reason="run make zoo")
 torchvision = pytest.importorskip("torchvision", reason="run make zoo")
@@ -24,7 +24,8 @@ MODELS = [
 
 @pytest.mark.parametrize("description", MODELS, ids=lambda description: "-".join(description.values()))
 def test_full_rank_projection_is_the_original(description):
-    cnn, frames = build_network(description, trust=False), snippets(1, 6) / 255
+    assert not list(foreign_targets(description))
+    cnn, frames = build(description, "backbone"), snippets(1, 6) / 255
     calibrate(cnn, lambda: cnn(snippets(8, 2).flatten(0, 1) / 255))
     with torch.no_grad():
         assert (
@@ -34,8 +35,8 @@ def test_full_rank_projection_is_the_original(description):
 
 @pytest.mark.parametrize("description", MODELS, ids=lambda description: "-".join(description.values()))
 def test_a_classifier_serves_as_a_backbone(description, cache):
-    detector, frames = Detector(DetectorSpec(description, 64, 64, 2, 4, "projection", hidden=8)), snippets(2, 4)
-    calibrate(detector, lambda: detector.features(snippets(8, 2)))
+    detector, frames = Detector(spec_of(description, 64, m=2, N=4, rule="projection")), snippets(2, 4)
+    calibrate(detector, lambda: detector(snippets(8, 2).flatten(0, 1)[:, None]))
     detector.train()(frames).sum().backward()
     assert all(value.grad is not None for value in detector.parameters())
     fast, plain = (
@@ -48,7 +49,7 @@ def test_a_classifier_serves_as_a_backbone(description, cache):
 def test_built_in_backbones_take_torchvisions_weights(name, tmp_path):
     theirs, ours = (
         torchvision.models.get_model(name + "_bn" * ("vgg" in name)),
-        build_network(BACKBONES[name], trust=False),
+        build(BACKBONES[name], "backbone"),
     )
     frames = snippets(4, 2).flatten(0, 1) / 255
     calibrate(theirs, lambda: theirs(frames))

@@ -5,8 +5,6 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, TypeVar
 
-from omegaconf import OmegaConf
-
 from scnn.errors import UserError
 from scnn.experiment import overrides as syntax
 from scnn.experiment.schema import typed
@@ -19,7 +17,7 @@ class Arguments:
     overrides: list[str]
     multirun: bool = False
     config_dir: Path | None = None
-    show_config: bool = False
+    hydra_flags: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.overrides = [syntax.normalised(override) for override in self.overrides]
@@ -27,7 +25,8 @@ class Arguments:
     def options(self, schema: type[Options], passed_on: Sequence[str] = ()) -> tuple[Options, list[str]]:
         """The schema's options, and the overrides of the training config's `passed_on` keys."""
         own = [option.name for option in fields(schema)]  # type: ignore[arg-type]
-        values, rest = OmegaConf.create(), []
+        values: dict[str, Any] = {}
+        rest = []
         for override in self.overrides:
             key = syntax.key_of(override)
             if key.partition(".")[0] in own:
@@ -35,7 +34,8 @@ class Arguments:
                     raise UserError(f"{key} takes one value")
                 if key == "scnn":
                     raise UserError("scnn= presets are for training; here pass scnn.m=, scnn.N= or scnn.rule=")
-                OmegaConf.update(values, key, syntax.parse(override).value())
+                section, _, name = key.rpartition(".")
+                (values.setdefault(section, {}) if section else values)[name] = syntax.parse(override).value()
             elif key.partition(".")[0] in passed_on:
                 rest.append(override)
             else:

@@ -2,9 +2,9 @@
 
 usage: scnn benchmark [key=value ...]
 
-  backbone=, scnn=, scnn.m=, scnn.N=, scnn.rule=, head=, size=, detect_every=
+  backbone=, scnn=, scnn.m=, scnn.N=, scnn.rule=, scheme=, task=, head=, size=, detect_every=
                     as for scnn train; lists such as scnn.m=4,8 give one row each. size defaults to paper
-  checkpoint=       time this detector instead of one with random weights; trust=true allows your own backbone
+  checkpoint=       time this detector instead of one with random weights; trust=true allows your own parts
   source=           a video or a folder of frames to time on (default: a synthetic clip)
   mode=inference    or training, for one training step
   baseline=all      try torch's eager and compiled networks too; quick tries only the engine's own
@@ -26,15 +26,14 @@ from typing import Any
 import torch
 
 from scnn.cli.arguments import Arguments, Changes
-from scnn.cli.opening import allow_own_backbones
-from scnn.detection.detector import Detector
-from scnn.engine.hardware import choose_device, choose_dtype
 from scnn.engine.runner import Engine
-from scnn.errors import UserError
+from scnn.errors import UserError, require_choice
 from scnn.experiment import overrides as syntax
+from scnn.experiment.composing import Composer, allow_imports
+from scnn.experiment.parts import Parts
 from scnn.experiment.schema import typed
-from scnn.inference.checkpoint import Checkpoint
-from scnn.network.registry import require_choice
+from scnn.model.checkpoint import Checkpoint
+from scnn.model.detector import Detector
 
 Setting = tuple[str, Detector, int]  # the backbone's name, the detector and detect_every
 FOOTAGE_FRAMES = 64
@@ -64,13 +63,10 @@ class Options:
 
 
 def _from_configs(arguments: Arguments, overrides: list[str], outputs: str) -> list[Setting]:
-    from scnn.experiment.composing import Composer
-    from scnn.experiment.job import Run
-
-    composer = Composer(arguments.config_dir)
+    composer = Composer.of(arguments.config_dir)
     points = syntax.grid(syntax.merged(["size=paper", f"outputs={syntax.quoted(outputs)}"], overrides))
     jobs = [composer.job(point) for point in points]
-    return [(job.backbone, Run(job).detector(), job.config.detect_every) for job in jobs]
+    return [(job.names["backbone"], Parts(job).detector(), job.config.detect_every) for job in jobs]
 
 
 def _from_checkpoint(path: Path, overrides: list[str], trust: bool) -> list[Setting]:
@@ -98,18 +94,19 @@ def _footage(source: str | None, detector: Detector) -> torch.Tensor:
 
 
 def main(arguments: Arguments) -> None:
-    options, rest = arguments.options(Options, ["backbone", "scnn", "head", "size", "detect_every"])
-    device, cache = choose_device(options.device), Path(options.outputs).expanduser() / "cache"
-    engine = Engine(options.engine, device, choose_dtype(device, options.precision), cache)
+    options, rest = arguments.options(Options, ["backbone", "scnn", "scheme", "head", "task", "size", "detect_every"])
+    engine = Engine.choose(
+        options.engine, options.device, options.precision, Path(options.outputs).expanduser() / "cache"
+    )
     if options.trust:
-        allow_own_backbones(arguments)
+        allow_imports(arguments.config_dir)
     if options.checkpoint:
         settings = _from_checkpoint(Path(options.checkpoint).expanduser(), rest, options.trust)
     else:
         settings = _from_configs(arguments, rest, options.outputs)
 
     from scnn.data.progress import console
-    from scnn.engine import benchmark
+    from scnn.measuring import benchmark
     from scnn.report.results import grouped
     from scnn.report.speed import speed_tables
     from scnn.report.table import show
@@ -118,7 +115,7 @@ def main(arguments: Arguments) -> None:
     for group in grouped(settings, lambda setting: (setting[0], repr(setting[1].spec.twin))):
         name, first, _ = group[0]
         console.print(f"Timing {name} at {first.spec.width}x{first.spec.height} px")
-        footage = _footage(options.source, first).to(device)
+        footage = _footage(options.source, first).to(engine.device)
         if options.mode == "training":
             found = [
                 benchmark.training_row(item[1], engine, footage, options.batch or 16, options.rounds) for item in group

@@ -3,7 +3,7 @@
 usage: scnn export checkpoint=FILE out=FILE.onnx [key=value ...]
 
   scnn.m=, scnn.N=, scnn.rule=   export the same weights another way; scnn.m=null is per frame
-  trust=false                    let the checkpoint import a backbone of your own
+  trust=false                    let the checkpoint import parts of your own
 
 ONNX has no eigendecomposition, so the graph takes a snippet's planes and sources. docs/prediction.md computes them.
 

@@ -19,8 +19,8 @@ from pathlib import Path
 from typing import Any
 
 from scnn.cli.arguments import Arguments
-from scnn.errors import UserError
-from scnn.experiment import overrides as syntax
+from scnn.errors import UserError, require_range
+from scnn.schemes.snippet import LONGEST_SNIPPET
 
 
 @dataclass
@@ -35,30 +35,33 @@ def main(arguments: Arguments) -> None:
     from scnn.experiment.composing import Composer
 
     options, rest = arguments.options(Options, ["data", "scnn"])
-    config = Composer(arguments.config_dir).job(syntax.merged(rest, ["scnn.m=null"])).config
+    job = Composer.of(arguments.config_dir).job(rest)
+    config = job.config
+    require_range("scnn.N", config.scnn.N, 2, LONGEST_SNIPPET)
 
     from scnn.data import splits
     from scnn.data.clip import problems_of
-    from scnn.data.dataset import index_of
+    from scnn.data.dataset import describe, index_of
     from scnn.data.index import check_images
     from scnn.report import inspection
 
-    data, outputs = config.data, Path(options.outputs).expanduser()
+    data, outputs = config.data | {"name": job.names["data"]}, Path(options.outputs).expanduser()
     index = index_of(data, outputs / "cache")
     problems, split = index.problems + ([] if options.quick else check_images(index, outputs / "cache")), None
     try:
-        split = splits.split(index.clips, data.split) if index.clips else None
+        split = splits.split(index.clips, data["split"]) if index.clips else None
     except UserError as error:
         problems += problems_of(error)
-    found = {"data": data.name, "synthetic": data.synthetic, "split_kind": splits.label(data.split)}
+    about = describe(data)
+    found = {"data": about["data"], "synthetic": about["synthetic"], "split_kind": about["split"]}
     found |= inspection.counts(index.clips, split) | {"problems": list(dict.fromkeys(problems)), "notes": index.notes}
     if index.clips and not options.quick:
-        name = Path(data.root).resolve().name if data.root else "demo"
+        name = Path(data["root"]).resolve().name if data.get("root") else about["data"]
         out = Path(options.out).expanduser() if options.out else outputs / "inspect" / name
         errors = inspection.reconstruction_errors(index.clips, config.scnn.N)
         inspection.contact_sheet(index.clips, out / "contact_sheet.png")
         inspection.reconstruction_plot(
-            errors, config.scnn.N, name + " (synthetic)" * data.synthetic, out / "figure1.png"
+            errors, config.scnn.N, name + " (synthetic)" * about["synthetic"], out / "figure1.png"
         )
         found |= {"reconstruction_error": errors, "figures": str(out)}
     print(json.dumps(found, indent=1) if options.json else _in_words(found))

@@ -26,6 +26,7 @@ from scnn.engine.hardware import keep_freed_memory
 from scnn.errors import UserError
 
 COMMANDS = ("train", "report", "inspect", "evaluate", "predict", "benchmark", "export")
+HYDRA_FLAGS = ("cfg", "package", "info", "resolve", "hydra-help")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -46,12 +47,18 @@ def _run(name: str | None, words: Sequence[str]) -> None:
     parser.add_argument("-m", "--multirun", action="store_true")
     parser.add_argument("-cd", "--config-dir", type=Path)
     if name == "train":
-        parser.add_argument("-c", "--cfg", choices=["job"])
+        parser.add_argument("-c", "--cfg", choices=["job", "hydra", "all"])
+        parser.add_argument("-p", "--package")
+        parser.add_argument("-i", "--info", nargs="?", const="all")
+        for flag in ("--resolve", "--hydra-help"):
+            parser.add_argument(flag, action="store_true")
     given = parser.parse_intermixed_args(words)
     if given.help:
         print(command.__doc__)
     else:
-        command.main(Arguments(given.overrides, given.multirun, given.config_dir, bool(getattr(given, "cfg", None))))
+        values = {flag: getattr(given, flag.replace("-", "_"), None) for flag in HYDRA_FLAGS}
+        flags = [f"--{flag}" + f"={value}" * (value is not True) for flag, value in values.items() if value]
+        command.main(Arguments(given.overrides, given.multirun, given.config_dir, flags))
 
 
 def main(argv: Sequence[str] | None = None) -> None:

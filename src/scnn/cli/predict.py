@@ -11,7 +11,7 @@ usage: scnn predict checkpoint=FILE source=VIDEO_OR_FOLDER [out=DIR] [key=value 
   detect_every=     run on every k-th frame and interpolate the boxes
   engine=           compiled or eager (default: as it was trained)
   device=auto  precision=auto  outputs=outputs
-  trust=false       let the checkpoint import a backbone of your own
+  trust=false       let the checkpoint import parts of your own
 
 example: scnn predict checkpoint=best.ckpt source=flight.mp4 out=flight
 """
@@ -57,6 +57,7 @@ def main(arguments: Arguments) -> None:
     if boxes.exists() and not options.overwrite and not (seal.exists() and seal.read_text() == content_digest(boxes)):
         raise UserError(f"{boxes} was edited, or is not from scnn; choose another out=, or pass overwrite=true")
     _, predictor = open_predictor(options, arguments)
+    task = predictor.detector.task
     found = predictor.stream_with_frames(source, options.frame_rate, keep_pixels=options.video)
     found = chain([next(found)], found)  # an unreadable source must not cost an earlier run its files
     out.mkdir(parents=True, exist_ok=True)
@@ -64,13 +65,13 @@ def main(arguments: Arguments) -> None:
     try:
         with ExitStack() as stack:
             wanted = [writers.boxes_csv(boxes)]
-            wanted += [writers.annotated_video(video)] if options.video else []
+            wanted += [writers.annotated_video(video, task)] if options.video else []
             wanted += [writers.dac_xml(out / "results.xml", images)] if options.dac_xml else []
             opened = [stack.enter_context(writer) for writer in wanted]
             total = sources.expected_frames(source)
             for frame, detection in track(found, "Detecting", total, console=console, disable=not console.is_terminal):
                 for write in opened:
-                    write(frame, detection)
+                    write(frame, detection, task.records(count, frame.time, detection, frame.size))
                 count += 1
     except UserError as error:
         raise UserError(f"{error}. The {count} rows before it are in {boxes}") from error

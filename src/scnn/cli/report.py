@@ -31,8 +31,8 @@ def main(arguments: Arguments) -> None:
     if not options.tolerance >= 0:
         raise UserError(f"tolerance must be 0 or more, not {options.tolerance}")
 
-    from scnn.experiment.tracking import log_report
+    from scnn.experiment.wandb_runs import log_report
     from scnn.report.building import build_report
 
     outputs, out = Path(options.outputs).expanduser(), Path(options.out).expanduser() if options.out else None
-    log_report(options.wandb, out or outputs, build_report(outputs, out, options.tolerance), None)
+    log_report(options.wandb, out or outputs, build_report(outputs, out, options.tolerance), options.wandb.group)

@@ -6,19 +6,30 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from scnn.errors import UserError, require_range
+
 PIECE_VALUES = 700_000
 
 
-@dataclass
+@dataclass(frozen=True)
 class Augmentation:
     flip: bool = True
     shift: float = 0.15  # at most this share of the frame
     scale: float = 0.25  # the zoom's logarithm lies within this of zero
     colour: float = 0.2  # the most change in brightness and contrast
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.flip, int):
+            raise UserError(f"augment.flip must be true or false, not {self.flip!r}")
+        for name in ("shift", "scale", "colour"):
+            require_range(f"augment.{name}", getattr(self, name), 0, 1)
 
-def augment(frames: Tensor, boxes: Tensor, settings: Augmentation, seed: int) -> tuple[Tensor, Tensor]:
-    """uint8 frames [B, n, H, W, 3] and boxes [B, n, 4] to float frames [B, n, 3, H, W], channels last, and boxes."""
+    def __call__(self, frames: Tensor, boxes: Tensor, seed: int) -> tuple[Tensor, Tensor]:
+        """uint8 frames [B, n, 3, H, W] and boxes [B, n, 4] to float frames, from 0 to 255, and their boxes."""
+        return _augment(frames.movedim(2, -1), boxes, self, seed)
+
+
+def _augment(frames: Tensor, boxes: Tensor, settings: Augmentation, seed: int) -> tuple[Tensor, Tensor]:
     snippets, _, height, width, _ = frames.shape
     draws = (2 * torch.rand(snippets, 9, generator=torch.Generator().manual_seed(seed)) - 1).to(frames.device)
     zoom = (settings.scale * draws[:, :1]).exp().repeat(1, 2)

@@ -22,10 +22,9 @@ class FrameCache:
     def __init__(self, clips: Sequence[Clip], height: int, width: int, cache: Path) -> None:
         self.folder, self.shape = cache / "frames", (height, width, 3)
         self.frame_bytes = height * width * 3
+        places = [digest([str(c.entry.source), c.entry.images[:1], c.entry.name, self.shape]) for c in clips]
         self.paths = [
-            self.folder
-            / f"{digest([str(clip.entry.source), clip.entry.images[:1], self.shape])}-{clip.footage_fingerprint}.rgb"
-            for clip in clips
+            self.folder / f"{place}-{c.footage_fingerprint}.rgb" for place, c in zip(places, clips, strict=True)
         ]
         if self._missing(clips):
             self.folder.mkdir(parents=True, exist_ok=True)

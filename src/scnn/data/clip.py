@@ -1,13 +1,13 @@
 """A labelled sequence, first as it is found on disk and then as it is read."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from scnn.data.footage import Frame, read_images, read_video
+from scnn.data.footage import Frame, read_arrays, read_images, read_video
 from scnn.errors import UserError
 
 SHOWN_PROBLEMS = 20
@@ -29,21 +29,27 @@ def problems_of(error: UserError) -> list[str]:
 
 @dataclass(frozen=True)
 class Entry:
-    """What a layout knows of a sequence from the names of its files."""
+    """What a dataset says of one sequence before it is read."""
 
     name: str
-    category: str
-    video: str  # the sequences of one video share a timeline
-    source: Path  # a video file, or a folder of `images`
-    images: tuple[str, ...]
-    label_folder: Path
-    label_files: tuple[str, ...]
+    source: Path  # a video file, a folder of `images`, or the file that `read_frames` reads
     read_boxes: Callable[[], np.ndarray]  # [n, 4] as x, y, w, h in pixels; NaN where the target is hidden
+    label_files: tuple[str, ...] = ()  # what `read_boxes` reads, so that a change in them is noticed
+    category: str = "all"
+    video: str = ""  # the sequences of one video share a timeline; by default each is a video of its own
+    images: tuple[str, ...] = ()
+    read_frames: Callable[[], Iterable[np.ndarray]] | None = None  # uint8 RGB [H, W, 3], for other kinds of footage
     start: int | None = 0  # its first frame's place on the timeline; None follows the part before
     numbers: tuple[int, ...] = ()  # frame numbers, where they skip
-    frame_rate: float = 30.0  # of images; a video has its own times
+    frame_rate: float = 30.0  # a video file has its own times
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "video", self.video or self.name)
+        object.__setattr__(self, "source", Path(self.source))
 
     def frames(self) -> Iterator[Frame]:
+        if self.read_frames is not None:
+            return read_arrays(self.read_frames(), self.frame_rate)
         if self.images:
             return read_images([self.source / name for name in self.images], self.frame_rate)
         return read_video(self.source)

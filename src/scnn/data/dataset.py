@@ -1,42 +1,61 @@
 """A dataset, ready for use: its clips and their split."""
 
-from functools import cached_property
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from scnn.data import demo, splits
-from scnn.data.clip import Problems
+from scnn.data import splits
+from scnn.data.clip import Entry, Listing, Problems
 from scnn.data.index import Index, read_index
-from scnn.data.spec import DataSpec
 from scnn.data.splits import Segment
-from scnn.detection.boxes import has_target
-from scnn.detection.metrics import ClipLabel
 from scnn.errors import UserError
 from scnn.files import digest
+from scnn.provenance import users_code
+from scnn.targets import Description, build, offered
+from scnn.tasks.base import Labelled
+
+OWN_KEYS = ("name", "split")  # the description's other keys are its target's arguments
 
 
-def index_of(spec: DataSpec, cache: Path) -> Index:
-    if spec.root is None:
-        return read_index("videos", demo.generate(cache / "demo", spec.clips or 0), cache)
-    return read_index(spec.name, Path(spec.root).expanduser(), cache)
+def index_of(description: Description, cache: Path) -> Index:
+    source = {key: value for key, value in description.items() if key not in OWN_KEYS and value is not None}
+    usual = {"cache": cache} | ({"clips": source.pop("clips")} if "clips" in source else {})
+    found = build(offered(source, "data", **usual), "data", kind=Iterable)
+    listing = found if isinstance(found, Listing) else Listing(list(found), [], [])
+    if not all(isinstance(entry, Entry) for entry in listing.entries):
+        raise UserError(f"data._target_={source['_target_']} must give each sequence as an scnn.data.clip.Entry")
+    code = users_code(source, "data")
+    return read_index(listing, cache, digest([code, source, usual.get("clips")]) if code else "")
+
+
+def describe(description: Description) -> dict[str, Any]:
+    """The data's fields in results."""
+    return {
+        "data": description.get("name", description["_target_"].rpartition(".")[2]),
+        "data_root": description.get("root"),
+        "synthetic": description["_target_"] == "scnn.data.sources.demo",
+        "split": splits.label(description.get("split", splits.DEFAULT)),
+    }
 
 
 class Dataset:
-    def __init__(self, spec: DataSpec, index: Index) -> None:
+    """`description` holds the config's `data.*` keys: a `_target_`, its arguments, and `split`."""
+
+    def __init__(self, description: Description, cache: str | Path = "outputs/cache") -> None:
+        self.cache, method = Path(cache), description.get("split", splits.DEFAULT)
+        index = index_of(description, self.cache)
         if index.problems:
             raise Problems(index.problems)
-        self.spec, self.clips, self.notes = spec, index.clips, index.notes
-        self.split = splits.split(self.clips, spec.split)
+        self.clips, self.notes, self.split = index.clips, index.notes, splits.split(index.clips, method)
         self.fingerprint = digest([index.fingerprint, self.split])
         self.targets = [torch.from_numpy(clip.targets()) for clip in self.clips]
-
-    @cached_property
-    def labels(self) -> list[ClipLabel]:
-        return [
-            ClipLabel(clip.entry.name, clip.entry.category, clip.entry.video, clip.frame_rate) for clip in self.clips
-        ]
+        # Absolute paths hold in any working folder.
+        paths = {"root": description.get("root"), "split": None if method in splits.LABELS else method}
+        self.description = {"split": method} | description
+        self.description |= {key: str(Path(path).expanduser().resolve()) for key, path in paths.items() if path}
 
     def segments(self, part: str) -> list[Segment]:
         """`part` is a part of the split, or `all`."""
@@ -44,18 +63,18 @@ class Dataset:
             return self.split[part]
         return [Segment(index, *run) for index, clip in enumerate(self.clips) for run in splits.unbroken_runs(clip)]
 
-    def targets_of(self, segment: Segment) -> Tensor:
-        return self.targets[segment.clip][segment.start : segment.stop]
+    def labels(self, segment: Segment) -> Labelled:
+        clip, frames = self.clips[segment.clip], slice(segment.start, segment.stop)
+        names = (clip.entry.name, clip.entry.category, clip.entry.video)
+        return Labelled(
+            *names, clip.frame_rate, torch.from_numpy(clip.times[frames]), self.targets[segment.clip][frames]
+        )
 
-    def boxes_in(self, part: str) -> Tensor:
-        """The [n, 4] boxes of the part's frames that have a target."""
-        boxes = torch.cat([torch.empty(0, 4), *map(self.targets_of, self.segments(part))])
-        return boxes[has_target(boxes)]
-
-    def frames_in(self, part: str) -> int:
-        return sum(segment.stop - segment.start for segment in self.split[part])
+    def visible_targets(self, part: str) -> Tensor:
+        targets = torch.cat([self.targets[0][:0], *(self.targets[clip][a:b] for clip, a, b in self.segments(part))])
+        return targets[~targets[:, 0].isnan()]
 
     def require(self, *parts: str) -> None:
         for part in parts:
-            if not len(self.boxes_in(part)):
-                raise UserError(f"the {part} part of data.split={self.spec.split} has no frame with a target")
+            if not len(self.visible_targets(part)):
+                raise UserError(f"the {part} part of data.split={self.description['split']} has no frame with a target")

@@ -75,6 +75,16 @@ def read_images(paths: Iterable[Path], frame_rate: float) -> Iterator[Frame]:
     return (Frame(index / frame_rate, read_image(path)) for index, path in enumerate(paths))
 
 
+def read_arrays(images: Iterable[Any], frame_rate: float) -> Iterator[Frame]:
+    """RGB arrays, tensors or PIL images."""
+    for index, item in enumerate(images):
+        item = item.convert("RGB") if isinstance(item, Image.Image) else item
+        pixels = np.array(item.cpu().numpy() if hasattr(item, "cpu") else item)  # a camera may reuse its buffer
+        if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3 or not pixels.size:
+            raise UserError(f"frame {index} is {pixels.dtype} {list(pixels.shape)}, not RGB as uint8 [H, W, 3]")
+        yield Frame(index / frame_rate, pixels)
+
+
 def read_video(path: Path) -> Iterator[Frame]:
     """Every frame with its true time. A video that breaks off raises after its last good frame."""
     count, origin = 0, None

@@ -1,22 +1,21 @@
 """From a dataset's folder to its clips. What was read is remembered until a file changes."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from threading import Event
 
 import numpy as np
 
 from scnn.data.clip import Clip, Entry, Listing, Problems, problems_of
-from scnn.data.footage import read_image, read_video
-from scnn.data.layouts import dac, uav123, videos
+from scnn.data.footage import read_image
 from scnn.data.layouts.tree import CACHE_TAG
 from scnn.data.progress import in_parallel, stop_if
 from scnn.errors import UserError
 from scnn.files import atomic, digest, fingerprint, write_text
 
-LAYOUTS: dict[str, Callable[[Path], Listing]] = {"videos": videos.find, "dac": dac.find, "uav123": uav123.find}
 READER_VERSION = 1  # raise it when the same files would be read differently
 
 
@@ -32,18 +31,14 @@ class Index:
         return digest([(clip.entry.name, clip.entry.category, clip.start, clip.fingerprint) for clip in self.clips])
 
 
-def read_index(layout: str, root: Path, cache: Path) -> Index:
-    """Faults do not raise, so that one pass finds them all."""
-    if not root.is_dir():
-        raise UserError(f"data.root={root} is not a folder")
-    entries, problems, notes = LAYOUTS[layout](root.resolve())
-    if not entries and not problems:
-        problems.append(f"{root}: no labelled sequences found for data={layout}" + (f". {notes[0]}" if notes else ""))
+def read_index(listing: Listing, cache: Path, reader: str = "") -> Index:
+    """Faults do not raise, so that one pass finds them all. `reader` changes when a user's own reader does."""
+    entries, problems, notes = listing
     names = Counter(entry.name for entry in entries)
-    problems += [f"{root}: {count} sequences are named {name}; keep one" for name, count in names.items() if count > 1]
+    problems += [f"{count} sequences are named {name}; keep one" for name, count in names.items() if count > 1]
     if not (cache / CACHE_TAG).exists():  # tells backup tools, and our own walk, to pass it by
         write_text(cache / CACHE_TAG, "Signature: 8a477f597d28d172789f06886806bc55\n")
-    clips, faults = in_parallel(lambda entry, stop: _clip(entry, cache / "index", stop), entries, "Reading labels")
+    clips, faults = in_parallel(partial(_clip, cache / "index", reader), entries, "Reading labels")
     ends: Counter[str] = Counter()
     for place, clip in enumerate(clips):
         start = ends[clip.entry.video] if clip.entry.start is None else clip.entry.start
@@ -63,11 +58,11 @@ def _outside(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return ((boxes[:, :2] >= size) | (boxes[:, :2] + boxes[:, 2:] <= 0)).any(1)
 
 
-def _clip(entry: Entry, memory: Path, cancelled: Event) -> Clip:
+def _clip(memory: Path, reader: str, entry: Entry, cancelled: Event) -> Clip:
     try:
-        folder, names = (entry.source, entry.images) if entry.images else (entry.source.parent, (entry.source.name,))
-        footage = digest([fingerprint(folder, names), READER_VERSION])
-        whole = digest([footage, fingerprint(entry.label_folder, entry.label_files), entry.frame_rate])
+        files = [f"{entry.source}/{name}" for name in entry.images] or [str(entry.source)]
+        footage = digest([fingerprint(files), READER_VERSION, entry.read_frames and (reader, entry.name)])
+        whole = digest([footage, fingerprint(entry.label_files), entry.frame_rate, reader, entry.name])
     except OSError as error:
         raise UserError(f"{error.filename}: {error.strerror}") from error
     remembered = memory / f"{digest([str(entry.source), whole])}.npz"
@@ -83,7 +78,7 @@ def _clip(entry: Entry, memory: Path, cancelled: Event) -> Clip:
 def _read(entry: Entry, cancelled: Event) -> tuple[np.ndarray, np.ndarray, tuple[int, int]]:
     problems = []
     try:
-        boxes = entry.read_boxes()
+        boxes = np.asarray(entry.read_boxes(), dtype=float)
     except UserError as error:
         problems += problems_of(error)
     try:
@@ -92,7 +87,9 @@ def _read(entry: Entry, cancelled: Event) -> tuple[np.ndarray, np.ndarray, tuple
         problems += problems_of(error)
     if problems:
         raise Problems(problems)
-    path = entry.label_folder / entry.label_files[0]
+    path = (*entry.label_files, entry.name)[0]
+    if boxes.shape[1:] != (4,):
+        raise UserError(f"{path}: its boxes are {list(boxes.shape)}, not [frames, 4]")
     if len(boxes) != len(times):
         raise UserError(f"{path}: {len(boxes)} labels for the {len(times)} frames of {entry.source}")
     shown = boxes[~np.isnan(boxes[:, 0])]
@@ -111,7 +108,7 @@ def _times_and_size(entry: Entry, cancelled: Event) -> tuple[np.ndarray, tuple[i
     # Only decoding gives a video's true count: headers and packets both miscount edited files.
     times: list[float] = []
     shapes = set()
-    for frame in read_video(entry.source):
+    for frame in entry.frames():
         stop_if(cancelled)
         shapes.add(frame.pixels.shape[:2])
         if len(shapes) > 1:
@@ -124,7 +121,7 @@ def _times_and_size(entry: Entry, cancelled: Event) -> tuple[np.ndarray, tuple[i
 def checked_pixels(entry: Entry, cancelled: Event) -> Iterator[np.ndarray]:
     """The sequence's frames. Bad images are raised together at the end."""
     if not entry.images:
-        for frame in read_video(entry.source):
+        for frame in entry.frames():
             stop_if(cancelled)
             yield frame.pixels
     problems, shape = [], None

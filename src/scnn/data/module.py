@@ -1,7 +1,7 @@
 """The LightningDataModule."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,140 +11,155 @@ from pytorch_lightning import LightningDataModule, Trainer
 from torch import Tensor
 from torch.utils import data
 
-from scnn.canonical.extraction import extract_up_to
-from scnn.canonical.form import Canonical
-from scnn.data.augmentation import Augmentation, augment
+from scnn.data.augmentation import Augmentation
 from scnn.data.cache import FrameCache
 from scnn.data.dataset import Dataset
-from scnn.data.splits import Segment
-from scnn.detection.detector import DetectorSpec
-
-
-@dataclass(frozen=True)
-class Feeding:
-    """What training is fed, on each device."""
-
-    batch_frames: int  # unrelated frames in a step
-    batch_snippets: int
-    per_frame_share: float  # the share of the steps, at the start, on unrelated frames
-    every: int  # the step between a snippet's frames
-    ica: bool
-    augmentation: Augmentation
-    seed: int
-    workers: int
 
 
 class Batch(NamedTuple):
-    frames: Tensor  # [B, n, 3, H, W]; unrelated frames have n = 1
-    form: Canonical | None  # None for unrelated frames
-    targets: Tensor  # [B, n, 4]
+    frames: Tensor  # [B, n, 3, H, W], from 0 to 255; unrelated frames have n = 1
+    targets: Tensor  # [B, n, ...]
     times: Tensor  # [B, n]
+    seed: int
+    unrelated: bool
 
 
 class Step(NamedTuple):
     seed: int
-    per_frame: bool
+    unrelated: bool
 
 
+@dataclass(eq=False)
 class Drawn(data.Dataset):
     """A step's frames, from its seed alone, so that a resumed run sees what an unbroken one would."""
 
-    def __init__(self, dataset: Dataset, cache: FrameCache, feeding: Feeding, span: int) -> None:
-        self.cache, self.feeding, self.span = cache, feeding, span
-        self.segments = dataset.split["train"]
-        self.targets = [targets.numpy() for targets in dataset.targets]
-        self.times = [clip.times for clip in dataset.clips]
-        self.lengths = np.array([segment.stop - segment.start for segment in self.segments])
+    dataset: Dataset
+    cache: FrameCache
+    batch_frames: int
+    batch_snippets: int
+    span: int
+    every: int
 
-    def __getitem__(self, step: Step) -> dict[str, Any]:
-        random, every = np.random.default_rng(step.seed), self.feeding.every
-        count, length = self.feeding.batch_frames, 1
-        if not step.per_frame:
+    def __post_init__(self) -> None:
+        self.lengths = np.array([segment.stop - segment.start for segment in self.dataset.split["train"]])
+
+    def __getitem__(self, step: Step) -> Batch:
+        random, every = np.random.default_rng(step.seed), self.every
+        count, length = self.batch_frames, 1
+        if not step.unrelated:
             # Short segments take their turn at their own length; nothing is padded.
             leader = random.choice(self.lengths, p=self.lengths / self.lengths.sum())
-            count, length = self.feeding.batch_snippets, min(self.span, (leader - 1) // every + 1)
+            count, length = self.batch_snippets, min(self.span, (leader - 1) // every + 1)
         reach = (length - 1) * every + 1
         weights = self.lengths * (self.lengths >= reach)
         frames = np.empty((count, length, *self.cache.shape), np.uint8)
         targets, times = [], []
         for slot, chosen in enumerate(random.choice(len(weights), count, p=weights / weights.sum())):
-            clip, start, stop = self.segments[chosen]
+            clip, start, stop = self.dataset.split["train"][chosen]
             first = int(random.integers(start, stop - reach + 1))
             self.cache.read(clip, range(first, first + reach, every), frames[slot])
-            targets.append(self.targets[clip][first : first + reach : every])
-            times.append(self.times[clip][first : first + reach : every])
-        arrays = {"frames": frames, "targets": np.stack(targets), "times": np.stack(times)}
-        return {name: torch.from_numpy(array) for name, array in arrays.items()} | step._asdict()
+            targets.append(self.dataset.targets[clip][first : first + reach : every])
+            times.append(self.dataset.clips[clip].times[first : first + reach : every])
+        pixels = torch.from_numpy(frames).movedim(-1, 2)
+        return Batch(pixels, torch.stack(targets), torch.from_numpy(np.stack(times)), *step)
 
 
-class Steps(data.Sampler):
-    def __init__(self, trainer: Trainer, feeding: Feeding, count: int, per_frame_share: float) -> None:
-        self.trainer, self.seed, self.count, self.per_frame_share = trainer, feeding.seed, count, per_frame_share
-        self.epoch = 0
+class Steps(data.DistributedSampler):
+    """An epoch's steps. Each process draws its own, so Lightning must not divide them again."""
 
-    def __len__(self) -> int:
-        return self.count
+    def __init__(self, count: int, steps: Callable[[], Iterator[Step]]) -> None:
+        super().__init__(range(count), 1, 0)  # type: ignore[arg-type]
+        self.steps = steps
 
-    def set_epoch(self, epoch: int) -> None:
-        self.epoch = epoch
-
-    def __iter__(self) -> Iterator[Step]:
-        trainer = self.trainer
-        limit = trainer.limit_train_batches
-        per_epoch = max(1, min(self.count, limit) if isinstance(limit, int) else int(self.count * limit))
-        total = per_epoch * (trainer.max_epochs or 0)
-        if trainer.max_steps > 0:
-            total = min(total, trainer.max_steps * trainer.accumulate_grad_batches)
-        # A resumed trainer makes its first iterator before it sets the epoch.
-        first = max(self.epoch, trainer.current_epoch) * per_epoch
-        for index in range(first, first + self.count):
-            seed = np.random.SeedSequence([self.seed, trainer.global_rank, index]).generate_state(1)[0]
-            yield Step(int(seed), self.per_frame_share == 1 or index < int(self.per_frame_share * total))
+    def __iter__(self) -> Iterator[Any]:
+        return self.steps()
 
 
 def _unchanged(item: Any) -> Any:
     return item
 
 
-class SnippetData(LightningDataModule):
-    """Hands out augmented, ICA-extracted snippets for training, and whole segments for validation.
+class VideoData(LightningDataModule):
+    """Hands out augmented snippets for training, and the index of a whole segment for validation and testing.
 
-    Workers only read bytes. Augmentation and extraction run on the training device, since a GPU outruns any number
-    of workers that do them in floating point.
+    Workers only read bytes. Augmentation runs on the training device, since a GPU outruns any number of workers that
+    do it in floating point. Batches are those of each device.
     """
 
-    trainer: Trainer
-
-    def __init__(self, dataset: Dataset, cache: FrameCache, spec: DetectorSpec, feeding: Feeding) -> None:
+    def __init__(
+        self,
+        dataset: Dataset,
+        height: int,
+        width: int,
+        span: int = 16,  # adjacent frames in a snippet; 1 trains on unrelated frames only
+        every: int = 1,  # the step between a snippet's frames, and between detected frames in validation
+        batch_frames: int = 64,
+        batch_snippets: int = 4,
+        per_frame_share: float = 0.75,  # the share of the steps, at the start, on unrelated frames
+        augment: Callable[[Tensor, Tensor, int], tuple[Tensor, Tensor]] | None = None,
+        seed: int = 0,
+        workers: int = 0,
+    ) -> None:
         super().__init__()
-        self.dataset, self.cache, self.spec, self.feeding = dataset, cache, spec, feeding
+        self.dataset, self.height, self.width, self.every = dataset, height, width, every
+        self.cache = FrameCache(dataset.clips, height, width, dataset.cache)
+        self.drawn = Drawn(dataset, self.cache, batch_frames, batch_snippets, span, every)
+        self.per_frame_share, self.augment = per_frame_share, augment or Augmentation()
+        self.seed, self.workers = seed, workers
+        self.taken = 0  # steps so far
+
+    def setup(self, stage: str) -> None:
+        self.taken *= stage != "fit"
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"taken": self.taken}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.taken = state["taken"]
 
     def train_dataloader(self) -> data.DataLoader:
-        feeding = self.feeding
-        share = 1.0 if self.spec.m is None else feeding.per_frame_share
-        count = math.ceil(self.dataset.frames_in("train") / (feeding.batch_frames * self.trainer.world_size))
+        trainer: Any = self.trainer
+        drawn = self.drawn
+        count = math.ceil(drawn.lengths.sum() / (drawn.batch_frames * trainer.world_size))
+        unrelated = math.inf if drawn.span == 1 else self.per_frame_share * _planned_steps(trainer, count) // 1
+
+        def steps() -> Iterator[Step]:
+            for index in range(self.taken, self.taken + count):
+                seed = np.random.SeedSequence([self.seed, trainer.global_rank, index]).generate_state(1)[0]
+                yield Step(int(seed), index < unrelated)
+
         return data.DataLoader(
-            Drawn(self.dataset, self.cache, feeding, self.spec.span),
+            drawn,
             batch_size=None,
-            sampler=Steps(self.trainer, feeding, count, share),
+            sampler=Steps(count, steps),
             collate_fn=_unchanged,
-            num_workers=feeding.workers,
-            persistent_workers=feeding.workers > 0,
-            pin_memory=self.trainer.strategy.root_device.type == "cuda",
+            num_workers=self.workers,
+            persistent_workers=self.workers > 0,
+            pin_memory=trainer.strategy.root_device.type == "cuda",
         )
+
+    def _segments(self, part: str) -> data.DataLoader:
+        trainer: Any = self.trainer
+        indices: Any = range(len(self.dataset.split[part]))
+        sampler: Any = data.DistributedSampler(indices, trainer.world_size, trainer.global_rank, shuffle=False)
+        return data.DataLoader(indices, batch_size=None, sampler=sampler, collate_fn=_unchanged)
 
     def val_dataloader(self) -> data.DataLoader:
-        segments: Any = self.dataset.split["val"]
-        sampler: data.Sampler = data.DistributedSampler(
-            segments, self.trainer.world_size, self.trainer.global_rank, shuffle=False
-        )
-        return data.DataLoader(segments, batch_size=None, sampler=sampler, collate_fn=_unchanged)
+        return self._segments("val")
 
-    def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> Batch | Segment:
-        if isinstance(batch, Segment):
+    def test_dataloader(self) -> data.DataLoader:
+        return self._segments("test")
+
+    def on_after_batch_transfer(self, batch: Batch | int, dataloader_idx: int) -> Batch | int:
+        if isinstance(batch, int):
             return batch
-        frames, targets = augment(batch["frames"], batch["targets"], self.feeding.augmentation, batch["seed"])
-        form = None
-        if self.spec.m is not None and not batch["per_frame"]:
-            form = extract_up_to(frames, self.spec.m, ica=self.feeding.ica, seed=batch["seed"])
-        return Batch(frames, form, targets, batch["times"])
+        self.taken += 1
+        frames, targets = self.augment(batch.frames, batch.targets, batch.seed)
+        return batch._replace(frames=frames, targets=targets)
+
+
+def _planned_steps(trainer: Trainer, count: int) -> int:
+    limit = trainer.limit_train_batches
+    per_epoch = max(1, min(count, limit) if isinstance(limit, int) else int(count * limit))
+    ends = (per_epoch * (trainer.max_epochs or 0), trainer.max_steps * trainer.accumulate_grad_batches)
+    return min((end for end in ends if end > 0), default=0)

@@ -17,6 +17,7 @@ from scnn.files import digest
 PARTS = ("train", "val", "test")
 BOUNDARIES = (0.70, 0.85)
 LONGEST_STEP = 3  # DAC drops single frame numbers as a rule; a longer step is a cut
+DEFAULT = "time"
 LABELS = {"time": "same videos, later frames", "video": "held-out videos"}
 
 

@@ -1,6 +1,7 @@
 """Rewriting a backbone's graph for inference: batch norm folded, and each block as one layer."""
 
 import copy
+from typing import TypeGuard
 
 import torch
 from torch import Tensor, fx, nn
@@ -63,11 +64,15 @@ def _name(traced: fx.GraphModule, node: fx.Node) -> str:
     return "" if any(key is known for known, _ in user_rules) else operation_name(traced, node)
 
 
+def is_plain_convolution(layer: object) -> TypeGuard[nn.Conv2d]:
+    if type(layer) is not nn.Conv2d or layer._forward_pre_hooks or layer._forward_hooks:
+        return False
+    return layer.padding_mode == "zeros" and not isinstance(layer.padding, str)
+
+
 def _plain_convolution(traced: fx.GraphModule, node: fx.Node) -> nn.Conv2d | None:
     layer = layer_of(traced, node)
-    if type(layer) is not nn.Conv2d or not _name(traced, node) or layer._forward_pre_hooks or layer._forward_hooks:
-        return None
-    return layer if layer.padding_mode == "zeros" and not isinstance(layer.padding, str) and node.args else None
+    return layer if is_plain_convolution(layer) and _name(traced, node) and node.args else None
 
 
 def _bias(layer: nn.Conv2d) -> Tensor:

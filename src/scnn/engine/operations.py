@@ -12,7 +12,7 @@ from scnn.canonical.form import Canonical
 from scnn.canonical.pooling import Window
 from scnn.engine import native
 
-LONGEST_SPAN = 32  # the kernels hold one value for each frame in registers
+REGISTER_FRAMES = 32  # the kernels hold one value for each frame in registers
 NO_POOLING = Window.of(1)
 WORDS_PER_GRAM_THREAD = 16
 
@@ -46,7 +46,7 @@ class Kernels:
     moments: bool
     device: torch.device
     dtype: torch.dtype
-    folder: Path
+    cache: Path
 
     def lanes(self, values: int) -> int:
         """How many of `values` adjacent values one item takes."""
@@ -57,7 +57,7 @@ class Kernels:
     def _kernel(self, name: str, **given: int) -> native.CpuKernel | native.CudaKernel:
         constants = {"SPAN": self.span, "SOURCES": self.m, "MOMENTS": self.moments, "LANES": 2, "THREADS": 128}
         constants |= {"RESIDENT": 4, "BFLOAT16": self.dtype == torch.bfloat16, **given}
-        return native.kernel(name, tuple(constants.items()), self.device, self.folder)
+        return native.kernel(name, tuple(constants.items()), self.device, self.cache / "kernels")
 
     def _images(self, *shape: int) -> Tensor:
         return torch.empty(shape, dtype=self.dtype, device=self.device, memory_format=torch.channels_last)

@@ -1,140 +1,121 @@
-"""A detector as three stages from uint8 snippets [B, N, H, W, 3] to detections, in several implementations."""
+"""The detector's forward pass with faster stages. Its snippets are uint8, with the colours last in memory."""
 
 import copy
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, fx, nn
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from scnn.canonical.form import Canonical, mix
-from scnn.detection.detector import Detector
-from scnn.engine.fusion import fold, fuse
+from scnn.engine.fusion import fold, fuse, is_plain_convolution
 from scnn.engine.layers import Convolution, FormConvolution
-from scnn.engine.operations import LONGEST_SPAN, Kernels, Packed
+from scnn.engine.operations import REGISTER_FRAMES, Kernels, Packed
+from scnn.model.detector import Detector, Forward
 from scnn.network.convert import Program
-from scnn.network.linear import convolution_layer
+from scnn.schemes import Snippet
+from scnn.schemes.base import Planes
 
 
-@dataclass(frozen=True)
-class Pipeline:
-    extraction: Callable[[Tensor], Any]
-    backbone: Callable[[Any], Any]
-    head: Callable[[Any], Tensor]  # gives [B * N, 5]
-    capturable: bool  # whether it can be a CUDA graph
-
-    def __call__(self, frames: Tensor) -> Tensor:
-        return self.head(self.backbone(self.extraction(frames))).unflatten(0, frames.shape[:2])
-
-
-def plain(detector: Detector, dtype: torch.dtype) -> Pipeline:
+def plain(detector: Detector, dtype: torch.dtype) -> Forward:
     """The layers that training uses."""
-    mixed = torch.autocast(detector.pixel_scale.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16)
-
-    def extraction(frames: Tensor) -> Tensor | Canonical:
-        return frames.movedim(-1, 2) if detector.spec.m is None else detector.extract(frames.movedim(-1, 2))
-
-    def head(features: Tensor | Canonical) -> Tensor:
-        return detector.head.detect(detector.raw(features))
-
-    return Pipeline(extraction, mixed(detector.features), mixed(head), capturable=False)
+    stages = detector.stages
+    if dtype != torch.bfloat16:
+        return stages
+    mixed = torch.autocast(detector.pixel_scale.device.type, dtype)
+    return replace(stages, backbone=mixed(stages.backbone), spread=mixed(stages.spread), head=mixed(stages.head))
 
 
 def has_fast_path(detector: Detector) -> bool:
     """Eq. 14 needs FastICA on the host and cannot be folded. The kernels read four pixels at a time."""
-    spec = detector.spec
-    return spec.height * spec.width % 4 == 0 and (spec.m is None or (spec.norm == "batch" and spec.N <= LONGEST_SPAN))
+    scheme, pixels = detector.scheme, detector.spec.height * detector.spec.width
+    return pixels % 4 == 0 and (scheme.m is None or (scheme.norm == "batch" and scheme.span <= REGISTER_FRAMES))
 
 
-def fused(detector: Detector, dtype: torch.dtype, cache: Path, *, in_library: bool = True) -> Pipeline:
-    spec, device = detector.spec, detector.pixel_scale.device
-    rule = None if spec.m is None else spec.rule
-    kernels = Kernels(spec.span, spec.m or 0, rule == "moments", device, dtype, cache / "kernels")
-    example = torch.zeros(1, 3, spec.height, spec.width, device=device)
-    traced = fuse(fold(detector.backbone, rule), kernels, example, in_library).to(dtype)
-    scale, shift = (values.flatten().repeat(16) for values in (detector.pixel_scale, detector.pixel_shift))
-    head = copy.deepcopy(detector.head).requires_grad_(False)
-    first = head.first
-    head.second = Convolution(head.second, head.second.weight, head.second.bias, dtype)  # type: ignore[assignment]
-    if rule is None:
-        convolution = Convolution(first, first.weight, first.bias, dtype)
-        return Pipeline(
-            lambda frames: kernels.planes(frames.flatten(0, 1).unsqueeze(1), None, scale, shift)[0],
-            traced,
-            lambda features: head.detect(head.finish(convolution(features))),
-            capturable=True,
-        )
-    before_unmixing = FormConvolution(first, dtype, noise=False)
-    assert first.bias is not None
-    bias = first.bias.to(dtype).view(-1, 1, 1)
-
-    def extraction(frames: Tensor) -> Packed:
-        sources = kernels.sources(frames)
-        return Packed(*kernels.planes(frames, sources, scale, shift), sources)
-
-    def unmixed_head(features: Canonical) -> Tensor:
-        form = before_unmixing(features)
-        form.mean.add_(bias)
-        basis = torch.nn.functional.pad(form.sources, (1, 0), value=1)
-        hidden = mix(basis, form.planes.unflatten(0, (len(basis), -1)))
-        return head.detect(head.finish(hidden.flatten(0, 1)))
-
-    program = Program(traced, rule, "batch", traced.get_submodule("network"))
-    return Pipeline(extraction, program, unmixed_head, capturable=True)
+def _runnable(traced: fx.GraphModule, rule: str | None) -> Callable[[Any], Any]:
+    return traced if rule is None else Program(traced, rule, "batch", traced.get_submodule("network"))
 
 
-def folded(detector: Detector, dtype: torch.dtype) -> Pipeline:
+def _tensors(planes: Planes) -> tuple[Any, ...]:
+    return (planes,) if isinstance(planes, Tensor) else (planes.mean, planes.sens, planes.noise_var, planes.sources)
+
+
+def folded(detector: Detector, dtype: torch.dtype) -> Forward:
     """torch's own operations, with batch norm folded."""
-    rule = None if detector.spec.m is None else detector.spec.rule
-    backbone = fold(detector.backbone, rule).to(dtype)
-    head = copy.deepcopy(detector.head).requires_grad_(False)
-    head.first.to(dtype)
-    head.second.to(dtype)
-    scale, shift = detector.pixel_scale, detector.pixel_shift
-    if rule is None:
-        return Pipeline(
-            lambda frames: torch.addcmul(shift, frames.flatten(0, 1).movedim(-1, 1), scale).to(dtype),
-            backbone,
-            lambda features: head.detect(head.finish(head.first(features))),
-            capturable=True,
-        )
+    stages, rule = plain(detector, dtype), detector.scheme.rule
 
-    def extraction(frames: Tensor) -> Canonical:
-        form = detector.extract(frames.movedim(-1, 2)).affine(scale, shift)
-        return Canonical(form.mean.to(dtype), form.sens.to(dtype), form.noise_or_zeros().to(dtype), form.sources)
-
-    def unmixed_head(features: Canonical) -> Tensor:
-        hidden = convolution_layer(head.first, replace(features, noise_var=None)).unmix()
-        return head.detect(head.finish(hidden.flatten(0, 1)))
+    def encode(frames: Tensor) -> Planes:
+        planes = stages.encode(frames)
+        if isinstance(planes, Tensor):
+            return planes.to(dtype)
+        mean, sens, noise = (part.to(dtype) for part in (planes.mean, planes.sens, planes.noise_or_zeros()))
+        return Canonical(mean, sens, noise, planes.sources)
 
     # The eigensolver waits for the host, which a CUDA graph cannot do.
-    return Pipeline(
-        extraction, Program(backbone, rule, "batch", backbone.get_submodule("network")), unmixed_head, False
-    )
+    backbone = _runnable(fold(detector.backbone, rule).to(dtype), rule)
+    return replace(stages, encode=encode, backbone=backbone, capturable=rule is None)
 
 
-def inductor(detector: Detector, dtype: torch.dtype, cache: Path) -> Pipeline:
+def fused(detector: Detector, dtype: torch.dtype, cache: Path, *, in_library: bool = True) -> Forward:
+    """The kernels. A scheme's own `encode` or `spread` is kept: they stand in for the built-in ones only."""
+    detector = copy.deepcopy(detector).requires_grad_(False)
+    scheme, device, first = detector.scheme, detector.pixel_scale.device, getattr(detector.head, "first", None)
+    kernels = Kernels(scheme.span if scheme.m else 1, scheme.m or 0, scheme.rule == "moments", device, dtype, cache)
+    for layer in filter(is_plain_convolution, list(detector.head.modules())):
+        layer.forward = Convolution(layer, layer.weight, layer.bias, torch.float32).forward  # type: ignore[method-assign, assignment]
+    stages = folded(detector, dtype)
+    frames = torch.zeros(1, scheme.span, 3, detector.spec.height, detector.spec.width, device=device)
+    example = _tensors(detector.stages.encode(frames))[0]
+    traced = fuse(fold(detector.backbone, scheme.rule), kernels, example, in_library).to(dtype)
+    stages = replace(stages, backbone=_runnable(traced, scheme.rule))
+    if type(scheme).encode is Snippet.encode:
+        scale, shift = (values.flatten().repeat(16) for values in (detector.pixel_scale, detector.pixel_shift))
+        stages = replace(stages, encode=partial(_encode, kernels, scale, shift), capturable=True)
+    if type(scheme).spread is Snippet.spread and scheme.m and is_plain_convolution(first):
+        stages = replace(stages, spread=_unmixing(first, dtype))
+    return stages
+
+
+def _encode(kernels: Kernels, scale: Tensor, shift: Tensor, frames: Tensor) -> Planes:
+    frames = frames.movedim(2, -1).contiguous()
+    if not kernels.m:
+        return kernels.planes(frames, None, scale, shift)[0]
+    sources = kernels.sources(frames)
+    return Packed(*kernels.planes(frames, sources, scale, shift), sources)
+
+
+def _unmixing(first: nn.Conv2d, dtype: torch.dtype) -> Callable[[Canonical], Tensor]:
+    convolution = FormConvolution(first, dtype, noise=False)
+    bias = 0 if first.bias is None else first.bias.to(dtype).view(-1, 1, 1)
+
+    def spread(features: Canonical) -> Tensor:
+        form = convolution(features)
+        form.mean.add_(bias)
+        basis = nn.functional.pad(form.sources, (1, 0), value=1)
+        return mix(basis, form.planes.unflatten(0, (len(basis), -1))).flatten(0, 1)
+
+    return spread
+
+
+def inductor(detector: Detector, dtype: torch.dtype, cache: Path) -> Forward:
     """All after the extraction as one graph under `torch.compile` with freezing. It serves one size of batch."""
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str((cache / "inductor").resolve())
-    stages, per_frame = folded(detector, dtype), detector.spec.m is None
+    stages, per_frame = folded(copy.deepcopy(detector).requires_grad_(False), dtype), detector.scheme.rule is None
     compiled: list[Callable[..., Tensor]] = []
 
     def whole(*tensors: Tensor) -> Tensor:
-        return stages.head(stages.backbone(stages.extraction(*tensors) if per_frame else Canonical(*tensors)))
+        return stages.detect(stages.encode(*tensors) if per_frame else Canonical(*tensors))
 
-    def run(given: Any) -> Tensor:
-        tensors = (given,) if per_frame else (given.mean, given.sens, given.noise_var, given.sources)
+    def run(given: Planes) -> Tensor:
         with torch._inductor.config.patch(freezing=True):
             if not compiled:  # traced first, since dynamo cannot follow forms through their rules
-                compiled.append(torch.compile(make_fx(whole)(*tensors), dynamic=False, fullgraph=True))
-            return compiled[0](*tensors)
+                compiled.append(torch.compile(make_fx(whole)(*_tensors(given)), dynamic=False, fullgraph=True))
+            return compiled[0](*_tensors(given))
 
-    return Pipeline(_unchanged if per_frame else stages.extraction, run, _unchanged, stages.capturable)
-
-
-def _unchanged(value: Tensor) -> Tensor:
-    return value
+    same = nn.Identity()
+    return Forward(same if per_frame else stages.encode, run, same, same, same, stages.capturable)

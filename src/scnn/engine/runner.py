@@ -1,6 +1,6 @@
 """Running a detector on snippets from anywhere, by the chosen engine."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -10,17 +10,21 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from scnn.detection.detector import Detector
 from scnn.engine import pipelines
+from scnn.engine.hardware import choose_device, choose_dtype
 from scnn.engine.operations import Kernels
-from scnn.network.registry import require_choice
+from scnn.errors import require_choice
+from scnn.model.detector import Detector, Forward
+from scnn.schemes.streaming import Frame, stacked
 
-ENGINES = ("compiled", "eager", "kernels")
+ENGINES = ("eager", "kernels", "inductor")
+# What `engine=compiled` asks for. The GPU kernels have never run on a GPU, so there they must be named.
+FAST_ENGINE = {"cpu": "kernels", "cuda": "inductor"}
 # Frames a call.
 RUNNING_BATCH = {"cpu": 16, "cuda": 64}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Engine:
     """How and where a detector runs. Compiled code is kept under `cache`."""
 
@@ -30,36 +34,34 @@ class Engine:
     cache: Path
 
     def __post_init__(self) -> None:
-        require_choice("engine", self.name, ENGINES)
+        require_choice("engine", self.name, ("compiled", *ENGINES))
+        self.name = FAST_ENGINE[self.device.type] if self.name == "compiled" else self.name
+
+    @classmethod
+    def choose(cls, name: str, device: str, precision: str, cache: Path) -> "Engine":
+        place = choose_device(device)
+        return cls(name, place, choose_dtype(place, precision), cache)
 
     @property
     def precision(self) -> str:
         return str(self.dtype).removeprefix("torch.")
 
-    @property
-    def has_kernels(self) -> bool:
-        """The GPU kernels have never run on a GPU, so there they must be asked for; the default is torch.compile."""
-        return self.name == "kernels" or (self.name == "compiled" and self.device.type == "cpu")
-
-    def is_fast_for(self, detector: Detector) -> bool:
-        return self.name != "eager" and pipelines.has_fast_path(detector)
-
     def name_for(self, detector: Detector) -> str:
         """What really runs: a detector without a fast path gets the plain layers."""
-        return self.name if self.is_fast_for(detector) else "eager"
+        return self.name if pipelines.has_fast_path(detector) else "eager"
 
     def check(self) -> None:
         """Compile one kernel, so that a missing compiler shows before training and not after it."""
-        if self.has_kernels:
-            kernels = Kernels(2, 1, False, self.device, self.dtype, self.cache / "kernels")
+        if self.name == "kernels":
+            kernels = Kernels(2, 1, False, self.device, self.dtype, self.cache)
             with self.active():
                 kernels.sources(torch.zeros(1, 2, 4, 4, 3, dtype=torch.uint8, device=self.device))
 
-    def pipeline(self, detector: Detector) -> pipelines.Pipeline:
+    def pipeline(self, detector: Detector) -> Forward:
         detector.to(self.device).eval()
-        if self.is_fast_for(detector):
-            return (pipelines.fused if self.has_kernels else pipelines.inductor)(detector, self.dtype, self.cache)
-        return pipelines.plain(detector, self.dtype)
+        if (name := self.name_for(detector)) == "eager":
+            return pipelines.plain(detector, self.dtype)
+        return (pipelines.fused if name == "kernels" else pipelines.inductor)(detector, self.dtype, self.cache)
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -93,28 +95,32 @@ def captured(function: Callable[[], Any]) -> Callable[[], Any]:
 
 
 class Runner:
-    """Detections [B, n, 5] for uint8 snippets [B, n, 3, H, W], at most `batch` snippets a call."""
+    """Detections [B, n, ...] for uint8 snippets [B, n, 3, H, W], at most `batch` snippets a call."""
 
     def __init__(self, detector: Detector, engine: Engine) -> None:
-        self.detector, self.engine, self.span = detector, engine, detector.spec.span
+        self.detector, self.engine, self.span = detector, engine, detector.scheme.span
         self.batch = max(1, RUNNING_BATCH[engine.device.type] // self.span)
         with engine.active():
             self.pipeline = engine.pipeline(detector)
         self.plain = pipelines.plain(detector, engine.dtype)
-        self.fixed_batch = engine.device.type == "cuda" and engine.is_fast_for(detector)
+        name = engine.name_for(detector)
+        self.fixed_batch = name == "inductor" or (name == "kernels" and engine.device.type == "cuda")
         self.replay: Callable[[], Tensor] | None = None
 
+    def detect(self, snippets: Sequence[Sequence[Frame]]) -> Tensor:
+        return self(stacked(snippets))
+
     def __call__(self, frames: Tensor) -> Tensor:
-        frames = frames.movedim(2, -1).to(self.engine.device).contiguous()
+        frames = frames.to(self.engine.device)
         with self.engine.active():
             if frames.shape[1] != self.span:  # a clip shorter than N: not worth code of its own
                 return self.plain(frames).float()
             if not self.fixed_batch:
                 return self.pipeline(frames).float()
             if self.replay is None:
-                self.inputs = frames.new_zeros(self.batch, *frames.shape[1:])
+                self.inputs = frames.new_zeros(self.batch, self.span, *frames.shape[3:], 3).movedim(-1, 2)
                 call = partial(self.pipeline, self.inputs)
-                self.replay = captured(call) if self.engine.has_kernels else call
+                self.replay = captured(call) if self.engine.name == "kernels" and self.pipeline.capturable else call
             # Snippets are independent, so a short batch leaves stale ones in the input and ignores their boxes.
             self.inputs[: len(frames)] = frames
             return self.replay()[: len(frames)].clone()

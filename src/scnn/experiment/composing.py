@@ -1,4 +1,4 @@
-"""From a command line to the jobs that it asks for."""
+"""From overrides to a job, by Hydra's composition."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -7,100 +7,114 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from hydra._internal.hydra import Hydra
-from hydra._internal.utils import create_config_search_path
+from hydra import initialize_config_dir
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.config_search_path import ConfigSearchPath
 from hydra.core.global_hydra import GlobalHydra
-from hydra.core.object_type import ObjectType
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.plugins import Plugins
 from hydra.errors import HydraException, MissingConfigException
+from hydra.plugins.search_path_plugin import SearchPathPlugin
 from hydra.types import RunMode
-from hydra.version import setbase
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from scnn.errors import UserError, first_line
-from scnn.experiment import overrides as syntax
-from scnn.experiment.job import Job
-from scnn.experiment.schema import RunConfig, flatten, typed
+from scnn.experiment.overrides import key_of
+from scnn.experiment.schema import Job, RunConfig, typed
 
 PACKAGE = Path(__file__).parents[1]
 # In a checkout the folder is beside src/. A wheel has it inside the package.
 BUILT_IN = next(folder for folder in (PACKAGE / "conf", PACKAGE.parents[1] / "conf") if folder.is_dir())
+NAMED_GROUPS = ("backbone", "head", "task", "scheme", "augment", "recipe", "size", "data")
+
+
+class BuiltInConfigs(SearchPathPlugin):
+    """The user's folder is Hydra's main one, so that its files come before these."""
+
+    def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
+        search_path.append("scnn", f"file://{BUILT_IN}")
+
+
+def allow_imports(*folders: str | Path | None) -> None:
+    """A user's `_target_` may lie in the working folder or beside the configs."""
+    paths = [str(Path(folder).resolve()) for folder in (".", *folders) if folder and Path(folder) != BUILT_IN]
+    sys.path.extend(path for path in paths if path not in sys.path)
+
+
+def main_folder(config_dir: Path | None) -> str:
+    if config_dir is not None and not config_dir.is_dir():
+        raise UserError(f"--config-dir {config_dir} is not a folder")
+    Plugins.instance().register(BuiltInConfigs)
+    allow_imports(config_dir)
+    return str((config_dir or BUILT_IN).resolve())
+
+
+def job_of(config: DictConfig) -> Job:
+    """The job of a composed config. `HydraConfig` must hold the same composition."""
+    hydra = HydraConfig.get()
+    allow_imports(*(source.path for source in hydra.runtime.config_sources if source.schema == "file"))
+    values: Any = OmegaConf.to_container(
+        OmegaConf.masked_copy(config, [str(k) for k in config if k != "hydra"]), resolve=True
+    )
+    checked, names = typed(RunConfig, values), {group: str(hydra.runtime.choices[group]) for group in NAMED_GROUPS}
+    for group in NAMED_GROUPS:  # a part is known by its file's name, unless the command line replaces its target
+        if f"{group}._target_" in map(key_of, hydra.overrides.task):
+            names[group] = str(values[group]["_target_"]).rpartition(".")[2]
+    return Job(checked, names)
 
 
 class Composer:
-    """Hydra's composition, with the user's folder ahead of the built-in one."""
+    def __init__(self, loader: ConfigLoader) -> None:
+        self.loader = loader
+        self.groups = loader.list_groups("")
 
-    def __init__(self, config_dir: Path | None = None) -> None:
-        search_path = create_config_search_path(str(BUILT_IN))
-        self.import_paths = [str(Path.cwd())]
-        if config_dir is not None:
-            if not config_dir.is_dir():
-                raise UserError(f"--config-dir {config_dir} is not a folder")
-            search_path.prepend("user", f"file://{config_dir.resolve()}")
-            self.import_paths.append(str(config_dir.resolve()))
-        sys.path.extend(path for path in self.import_paths if path not in sys.path)
-        setbase("1.3")
-        GlobalHydra.instance().clear()
-        self.hydra = Hydra.create_main_hydra2("scnn", search_path)
-        self.groups = self.hydra.config_loader.list_groups("")
+    @classmethod
+    def of(cls, config_dir: Path | None = None) -> "Composer":
+        with initialize_config_dir(main_folder(config_dir), "train", version_base="1.3"):
+            return cls(GlobalHydra.instance().config_loader())
 
-    def compose(self, overrides: Sequence[str]) -> DictConfig:
-        with self._plain_errors():
-            return self.hydra.compose_config(
-                "train", [self._forced(item) for item in overrides], RunMode.RUN, with_log_configuration=False
-            )
-
-    def _forced(self, override: str) -> str:
-        """`+` is never needed: the schema, not Hydra, says which keys exist."""
-        key = syntax.key_of(override)
+    def forced(self, override: str) -> str:
+        """`+` is never needed: the schema and the targets, not Hydra, say which keys exist."""
+        key = key_of(override)
         if override.startswith("~") or key.startswith("hydra"):
             return override
-        return override.lstrip("+") if key in self.groups else "++" + override.lstrip("+")
+        is_choice = key in (*self.groups, "callbacks", "logger") and not override.partition("=")[2].startswith("{")
+        return override.lstrip("+") if is_choice else "++" + override.lstrip("+")
+
+    def compose(self, overrides: Sequence[str]) -> DictConfig:
+        with self.plain_errors():
+            config = self.loader.load_configuration("train", list(map(self.forced, overrides)), RunMode.RUN)
+            choices = config.hydra.runtime.choices
+            for group in ("loss", "callbacks", "logger"):  # Hydra passes over a mistyped choice in an optional group
+                if choices[group] not in (None, choices.head, *self.loader.get_group_options(group)):
+                    raise MissingConfigException("", f"{group}/{choices[group]}")
+        return config
+
+    def job(self, overrides: Sequence[str], number: int = 0) -> Job:
+        """As it will be once Hydra runs it."""
+        config, before = self.compose(overrides), HydraConfig.instance().cfg
+        try:
+            with self.plain_errors():
+                config.hydra.job.num, config.hydra.job.id = number, str(number)
+                config.hydra.runtime.output_dir = "${hydra.run.dir}"
+                HydraConfig.instance().set_config(config)
+                return job_of(config)
+        finally:
+            HydraConfig.instance().cfg = before
 
     @contextmanager
-    def _plain_errors(self) -> Iterator[None]:
+    def plain_errors(self) -> Iterator[None]:
         try:
             yield
         except MissingConfigException as error:
             group, _, name = (error.missing_cfg_file or "").rpartition("/")
-            options = self.hydra.config_loader.get_group_options(group, ObjectType.CONFIG)
             raise UserError(
-                f"unknown {group or 'config'} {name!r}; choose from {', '.join(options)}, "
+                f"unknown {group or 'config'} {name!r}; choose from {', '.join(self.loader.get_group_options(group))}, "
                 f"or add {group}/{name}.yaml to a --config-dir"
             ) from error
         except (yaml.YAMLError, UnicodeDecodeError) as error:
             raise UserError(f"a config file is not valid UTF-8 YAML: {' '.join(str(error).split())}") from error
-        except (HydraException, OmegaConfBaseException, ValueError) as error:
+        except (HydraException, OmegaConfBaseException) as error:
             cause = f" ({first_line(error.__cause__)})" if error.__cause__ else ""
             raise UserError(first_line(error) + cause) from error
-
-    def job(self, overrides: Sequence[str], variant: str | None = None, point: str = "") -> Job:
-        composed = self.compose(overrides)
-        choices = composed.hydra.runtime.choices
-        own = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
-        with self._plain_errors():
-            values: Any = OmegaConf.to_container(own, resolve=True)
-        for group in ("recipe", "size"):  # a user's preset is known by its file's name, even if it extends another
-            if isinstance(values.get(group), dict):
-                values[group]["name"] = choices[group]
-        return Job(typed(RunConfig, values), choices.backbone, variant, point, self.import_paths)
-
-    def jobs(self, given: Sequence[str], multirun: bool) -> tuple[list[Job], DictConfig | None]:
-        """The jobs, and for a sweep the config that holds its launcher."""
-        first = self.compose([syntax.alternatives(item)[0] for item in given])
-        swept = [item for item in given if len(syntax.alternatives(item)) > 1]
-        if not multirun and first.hydra.mode != RunMode.MULTIRUN and not first.sweep.variants:
-            if swept:
-                raise UserError(f"{swept[0]} lists several values; add -m to run them all")
-            return [self.job(given)], None
-        params: Any = OmegaConf.to_container(first.hydra.sweeper.params or OmegaConf.create())
-        own_grid = [f"{key}={value}" for key, value in flatten(params).items()]
-        jobs = []
-        for point in syntax.grid(syntax.merged(own_grid, given)):
-            composed = self.compose(point) if first.sweep.real_data else first
-            base = [] if composed.data.name == "demo" else list(composed.sweep.real_data)
-            for name, changes in (first.sweep.variants or {None: []}).items():
-                if changes is not None:  # null leaves a variant out
-                    overrides = syntax.merged(base, point, [syntax.normalised(item) for item in changes])
-                    jobs.append(self.job(overrides, name, " ".join(point)))
-        return jobs, first

@@ -17,7 +17,7 @@ from scnn.errors import UserError
 class Devices:
     """GPUs, or on a CPU one slot unless `chosen` lists more. Each takes `capacity` jobs at once."""
 
-    def __init__(self, chosen: Sequence[int] | None, capacity: int, accelerator: str, folder: Path) -> None:
+    def __init__(self, chosen: Sequence[int] | None, capacity: int, accelerator: str, locks: str) -> None:
         count = 0 if accelerator == "cpu" else torch.cuda.device_count()
         if not count and accelerator not in ("auto", "cpu"):
             raise UserError(f"trainer.accelerator={accelerator}, but torch sees no GPU")
@@ -27,16 +27,12 @@ class Devices:
             raise UserError(f"sweep.devices={list(indices)} must list different devices; torch sees {count} GPUs")
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if count else []
         self.names = [visible[index].strip() if any(visible) else str(index) for index in indices]
-        folder.mkdir(parents=True, exist_ok=True)
+        folder = Path(locks).expanduser()
         prefix = f"{socket.gethostname()}-{'gpu' if count else 'cpu'}"
         self.locks = {name: FileLock(folder / f"{prefix}{name.replace('/', '_')}.lock") for name in self.names}
         self.load: Counter[str] = Counter()
 
-    @property
-    def places(self) -> int:
-        return len(self.names) * self.capacity
-
-    def needed_by(self, trainer: dict[str, Any]) -> int:
+    def needed_by(self, trainer: Any) -> int:
         wanted = trainer["devices"]
         if not isinstance(wanted, int) or wanted < 1:
             raise UserError(f"in a sweep trainer.devices is a count, not {wanted}; choose GPUs with sweep.devices")
@@ -46,10 +42,10 @@ class Devices:
             raise UserError(f"trainer.devices={wanted}, but the sweep has {len(self.names)} GPUs")
         return wanted if self.gpus else 1
 
-    def take(self, count: int) -> list[str] | None:
+    def take(self, count: int, capacity: int) -> list[str] | None:
         taken: list[str] = []
         for name in sorted(self.names, key=self.load.__getitem__):
-            if len(taken) < count and self.load[name] < self.capacity:
+            if len(taken) < count and self.load[name] < capacity:
                 try:
                     self.locks[name].acquire(timeout=0)  # re-entrant, so this sweep's own jobs may share
                 except Timeout:
@@ -66,9 +62,9 @@ class Devices:
             self.load[name] -= 1
             self.locks[name].release()
 
-    def environment(self, names: Sequence[str], sharing: bool) -> dict[str, str]:
+    def environment(self, names: Sequence[str], capacity: int) -> dict[str, str]:
         environment = {"CUDA_VISIBLE_DEVICES": ",".join(names)} if self.gpus else {}
-        rivals = self.places if sharing else len(self.names)
+        rivals = len(self.names) * capacity
         if rivals > 1 and "OMP_NUM_THREADS" not in os.environ:
             environment["OMP_NUM_THREADS"] = str(max(1, usable_cores() // rivals))
         return environment

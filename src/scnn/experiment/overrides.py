@@ -1,5 +1,6 @@
 """Hydra's override syntax, with paths taken as they are typed."""
 
+import os
 import re
 from collections.abc import Sequence
 from itertools import product
@@ -36,6 +37,7 @@ def normalised(override: str) -> str:
         return f"{key}={re.sub(r'None', 'null', value)}"
     if key_of(key) not in PATH_KEYS or value == "null" or value.startswith(("'", '"', "${")):
         return override
+    value = os.path.expanduser(value)  # noqa: PTH111 (Path would also tidy the text)
     several = key_of(key) in SWEPT_PATH_KEYS and not Path(value).expanduser().exists()
     return f"{key}=" + ",".join(
         part if part == "null" else quoted(part) for part in (value.split(",") if several else [value])
@@ -57,9 +59,25 @@ def alternatives(override: str) -> list[str]:
     parsed = parse(override)
     if not parsed.is_sweep_override():
         return [override]
-    if not parsed.is_discrete_sweep() or str(parsed.value_type).endswith("GLOB_CHOICE_SWEEP"):
-        raise UserError(f"{override}: list the values, as in seed=0,1,2 or seed=range(3)")
+    if not first_value(override) or not parsed.is_discrete_sweep():
+        raise UserError(f"{override}: a grid needs a list of values; an interval needs hydra/sweeper=optuna")
     return [f"{override.partition('=')[0]}={value}" for value in parsed.sweep_string_iterator()]
+
+
+def first_value(override: str) -> str:
+    """
+    >>> first_value("scnn.m=4,8"), first_value("recipe.lr=interval(0.1,1)")
+    ('scnn.m=4', 'recipe.lr=0.1')
+    """
+    parsed = parse(override)
+    if not parsed.is_sweep_override():
+        return override
+    if str(parsed.value_type).endswith("GLOB_CHOICE_SWEEP"):
+        raise UserError(f"{override}: list the values, as in seed=0,1,2 or seed=range(3)")
+    value = parsed.value().start if parsed.is_interval_sweep() else next(parsed.sweep_string_iterator(), None)  # type: ignore[union-attr]
+    if value is None:
+        raise UserError(f"{override} has no values")
+    return f"{override.partition('=')[0]}={value}"
 
 
 def merged(*layers: Sequence[str]) -> list[str]:

@@ -1,124 +1,85 @@
-"""One run, from its config to its result."""
+"""A run's training: the shared per-frame stage, then its own steps."""
 
-import json
-from contextlib import ExitStack
-from dataclasses import asdict
-from typing import Any
+from collections.abc import Sequence
+from pathlib import Path
 
 import torch
-from filelock import FileLock, Timeout
-from omegaconf import OmegaConf
-from pytorch_lightning import Trainer, seed_everything
-from pytorch_lightning.loggers import WandbLogger
+from pytorch_lightning import Callback, Trainer, seed_everything
+from pytorch_lightning.loggers import Logger
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
-from scnn.data.cache import FrameCache
-from scnn.data.module import Feeding, SnippetData
-from scnn.engine.hardware import usable_cores
-from scnn.engine.runner import Runner
-from scnn.errors import UserError
-from scnn.experiment import measuring, tracking
-from scnn.experiment.checkpointing import BestAndLast
-from scnn.experiment.job import Run
-from scnn.experiment.module import DetectorModule
+from scnn.errors import UserError, first_line
+from scnn.experiment.run import Run
 from scnn.experiment.trainer import make_trainer
-from scnn.files import write_json, write_text
-from scnn.inference.checkpoint import Checkpoint
-from scnn.inference.evaluation import Scorer
-from scnn.report.summary import describe_size, summary
+from scnn.files import digest
+from scnn.model.checkpoint import Checkpoint
+from scnn.model.spec import DetectorSpec
+from scnn.training.checkpointing import BestAndLast, Handover
+from scnn.training.history import History, Row, read_history
+from scnn.training.module import DetectorModule
+
+HANDOVER, METRICS = "handover.ckpt", "metrics.csv"
 
 
-def execute(run: Run, *, timed: bool = True) -> None:
-    """Train or resume, test, and time. Of several processes the first alone tests, once the others have left."""
-    config, checkpoints = run.config, BestAndLast(run.best, run.last)
-    trainer = make_trainer(config.trainer, run.folder, checkpoints)
-    cache = FrameCache(run.dataset.clips, run.spec.height, run.spec.width, config.cache)
-    scorer = Scorer(run.dataset, cache, config.detect_every, config.loss.degree)
-    engine = measuring.engine_for(run, trainer.strategy.root_device)
-    engine.check()
-    if not trainer.is_global_zero:
-        _fit(run, trainer, checkpoints, scorer)
-        return
-    with ExitStack() as stack:
-        _claim(run, stack)
-        if run.result.exists():
-            print(f"{run.job.name}: finished by another process", flush=True)
-            return
-        write_text(run.folder / "config.yaml", OmegaConf.to_yaml(asdict(config)))
-        resuming = " (resuming from its last checkpoint)" * run.last.exists()
-        print(f"{run.job.name}{resuming}: {describe_size(measuring.identity(run))}, in {run.folder}", flush=True)
-        active = stack.enter_context(track(run))
-        if active is not None:
-            trainer.logger = WandbLogger(experiment=active)
-        module = _fit(run, trainer, checkpoints, scorer)
-        spent = {"train_frames": module.spent["frames"], "train_seconds": module.spent["seconds"]}
-        spent["data_wait"] = module.data_wait
-        best = Checkpoint.read(run.best)
-        runner = Runner(best.detector(trust=True), engine)
-        result = measuring.identity(run) | spent | measuring.accuracy(run, scorer, best, runner)
-        if active is not None:
-            tracking.log_images(active, "test/samples", measuring.samples(run, scorer, runner))
-        if timed:
-            result = measuring.with_speeds([(run, result)], engine)[0]
-        if active is not None:
-            tracking.log_result(active, result)
-        write_json(run.result if timed else run.untimed, result)
-    print(summary(result, run.best), flush=True)
+def resumed_from(run: Run) -> tuple[Path | None, list[Row]]:
+    """The checkpoint that its training goes on from, and what was logged before that."""
+    places = [(run.last, run.folder), *((run.stage / name, run.stage) for name in (HANDOVER, "last.ckpt") if run.stage)]
+    for checkpoint, folder in places:
+        if checkpoint.exists():
+            step = Checkpoint.read(checkpoint).stored["global_step"]
+            return checkpoint, [row for row in read_history(folder / METRICS) if row["step"] < step]
+    return None, []
 
 
-def track(run: Run) -> Any:
-    job, outputs = run.job, run.config.cache.parent
-    flat = tracking.flat_config(job) | {"folder": run.folder.name}
-    return tracking.tracked(run.config.wandb, outputs, name=job.name, group=job.group, job_type="train", config=flat)
+def _prepare(run: Run, spec: DetectorSpec, folder: Path, saving: Callback) -> tuple[Trainer, DetectorModule]:
+    seed_everything(run.config.seed, verbose=False)
+    module, names = run.module(spec), run.job.names
+    module.record |= {"backbone": names["backbone"], "engine": run.config.engine, "method": digest(run.choices)}
+    module.record["architecture"] = " ".join(f"{group}={names[group]}" for group in ("backbone", "size", "head"))
+    return make_trainer(run.config.trainer, run.config.callbacks, folder, [saving]), module
 
 
-def log_finished(run: Run) -> None:
-    """A W&B agent's trial needs its metrics, even if the work was done before."""
-    with track(run) as active:
-        if active is not None:
-            tracking.log_result(active, json.loads(run.result.read_bytes()))
+def train_stage(run: Run, loggers: Sequence[Logger]) -> None:
+    """The per-frame network, for the first steps of the run's own schedule."""
+    assert run.stage is not None
+    saving = Handover(run.stage / HANDOVER, run.stage / "last.ckpt", run.per_frame_share)
+    trainer, module = _prepare(run, run.spec.twin, run.stage, saving)
+    checkpoint, rows = resumed_from(run)
+    trainer.loggers = [*loggers, History(run.stage / METRICS, rows)]
+    data = run.data(1, 1, trainer.strategy.root_device.type == "cuda")
+    trainer.fit(module, data, ckpt_path=checkpoint, weights_only=True)
+    saving.last.unlink(missing_ok=True)
 
 
-def _claim(run: Run, stack: ExitStack) -> None:
-    run.folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(run.folder / ".lock")
+def train(run: Run, loggers: Sequence[Logger]) -> dict[str, float]:
+    """Returns the frames and seconds spent, those of the stage included."""
+    trainer, module = _prepare(run, run.spec, run.folder, BestAndLast(run.best, run.last))
+    checkpoint, rows = resumed_from(run)
+    data = run.data(run.scheme.span, run.config.detect_every, trainer.strategy.root_device.type == "cuda")
+    if checkpoint != run.last and (checkpoint or run.start):  # so that tuning is kept only where it helps
+        if checkpoint:
+            module.restore(Checkpoint.read(checkpoint))
+        trainer.validate(module, data, verbose=False)
+    trainer.loggers = [*loggers, History(run.folder / METRICS, rows)]
+    trainer.fit(module, data, ckpt_path=checkpoint, weights_only=True)
+    if run.last.exists():  # a strategy that spawns its processes hands back the weights alone
+        module.restore(Checkpoint.read(run.last))
+    if module.record.get("validated_frames") != module.record["spent"]["frames"]:
+        trainer.validate(module, data, verbose=False)
+    if not run.last.exists():
+        trainer.save_checkpoint(run.last, weights_only=False)
+    return module.record["spent"]
+
+
+def fit(run: Run, name: str, loggers: Sequence[Logger]) -> dict[str, float] | None:
+    """`name` is `stage` or `own`."""
     try:
-        stack.enter_context(lock.acquire(timeout=0))
-    except Timeout:
-        print(f"{run.job.name}: another process is running it; waiting", flush=True)
-        stack.enter_context(lock.acquire())
-    for scrap in run.folder.rglob(".*.part"):
-        scrap.unlink()
-
-
-def _fit(run: Run, trainer: Trainer, checkpoints: BestAndLast, scorer: Scorer) -> DetectorModule:
-    config = run.config
-    seed_everything(config.seed, verbose=False)
-    module = DetectorModule(run, scorer)
-    on_gpu = trainer.strategy.root_device.type == "cuda"
-    feeding = Feeding(
-        batch_frames=config.recipe.batch_frames,
-        batch_snippets=config.recipe.batch_snippets,
-        per_frame_share=config.per_frame_share,
-        every=config.detect_every,
-        ica=config.scnn.ica,
-        augmentation=config.augment,
-        seed=config.seed,
-        # On a CPU, workers would only take cores from the network.
-        workers=min(2, usable_cores() - 1) * on_gpu if config.workers == "auto" else config.workers,
-    )
-    data = SnippetData(run.dataset, scorer.cache, run.spec, feeding)
-    try:
-        if run.start is not None and not run.last.exists():  # so that tuning is kept only where it helps
-            trainer.validate(module, data, verbose=False)
-        trainer.fit(module, data, ckpt_path=run.last if run.last.exists() else None, weights_only=True)
-        if checkpoints.validated_step != trainer.global_step or not run.best.exists():
-            trainer.validate(module, data, verbose=False)
-            if not run.last.exists():
-                trainer.save_checkpoint(run.last)
+        return train_stage(run, loggers) if name == "stage" else train(run, loggers)  # type: ignore[func-returns-value]
     except SystemExit as stop:  # Lightning leaves this way on a signal, and with status 0 on SIGTERM
         raise KeyboardInterrupt from stop
     except torch.OutOfMemoryError as error:
         raise UserError("out of GPU memory; lower recipe.batch_frames and recipe.batch_snippets") from error
-    if torch.distributed.is_initialized():
-        torch.distributed.destroy_process_group()
-    return module
+    except (MisconfigurationException, RuntimeError) as error:
+        if not isinstance(error, MisconfigurationException) and "Early stopping conditioned" not in str(error):
+            raise
+        raise UserError(f"Lightning: {first_line(error)}") from error

@@ -1,16 +1,20 @@
-"""A sweep's job in a process of its own: `python -m scnn.experiment.worker ORDER.json`."""
+"""A sweep's job in a process of its own: `python -m scnn.experiment.worker ORDER`."""
 
-import json
 import os
+import pickle
 import signal
 import sys
 import threading
+import traceback
 from pathlib import Path
 
-from scnn.engine.hardware import choose_device, keep_freed_memory
+from hydra.core.utils import JobStatus, run_job, setup_globals
+from hydra.version import setbase
+
+from scnn.engine.hardware import keep_freed_memory
 from scnn.errors import UserError, first_line
-from scnn.experiment.job import Job, Run
-from scnn.files import digest, write_json, write_text
+from scnn.experiment.processes import failure_in
+from scnn.files import atomic
 
 
 def _end_with_the_sweep() -> None:
@@ -20,48 +24,27 @@ def _end_with_the_sweep() -> None:
     os.killpg(0, signal.SIGKILL)
 
 
-def _time(runs: list[Run]) -> None:
-    from scnn.experiment import measuring
-
-    twins: dict[str, list[Run]] = {}
-    for run in runs:
-        if run.untimed.exists():
-            twins.setdefault(digest([run.spec.twin, run.config.engine, run.config.trainer["precision"]]), []).append(
-                run
-            )
-    for group in twins.values():
-        device = choose_device("cpu" if group[0].config.trainer["accelerator"] == "cpu" else "auto")
-        untimed = [(run, json.loads(run.untimed.read_bytes())) for run in group]
-        for run, result in zip(
-            group, measuring.with_speeds(untimed, measuring.engine_for(group[0], device)), strict=True
-        ):
-            write_json(run.result, result)
-            run.untimed.unlink(missing_ok=True)
-
-
-def _work(action: str, jobs: list[Job]) -> None:
-    from scnn.experiment.training import execute
-
-    sys.path.extend(jobs[0].import_paths)
-    if action == "time":
-        _time([Run(job) for job in jobs])
-    else:
-        execute(Run(jobs[0]), timed=action == "run")
-
-
-def main(order_path: Path) -> None:
+def main(order: Path) -> None:
     threading.Thread(target=_end_with_the_sweep, daemon=True).start()
     keep_freed_memory()
-    order = json.loads(order_path.read_bytes())
+    setbase("1.3")
+    setup_globals()
+    with order.open("rb") as file:
+        sys.path[:] = pickle.load(file)
+        config, context, task = pickle.load(file)
     try:
-        _work(order["action"], [Job.from_plain(job) for job in order["jobs"]])
+        returned = run_job(task, config, "hydra.sweep.dir", "hydra.sweep.subdir", context)
     except KeyboardInterrupt:
         sys.exit(130)
-    except Exception as error:
-        write_text(order_path.with_suffix(".error"), first_line(error))
-        if not isinstance(error, UserError):
-            raise
-        sys.exit(f"error: {error}")
+    if (error := failure_in(returned)) is not None:
+        if not isinstance(error, UserError | OSError):
+            traceback.print_exception(error)
+        print(f"error: {error}", file=sys.stderr, flush=True)
+    answer = returned.return_value if returned.status == JobStatus.COMPLETED else UserError(first_line(error))  # type: ignore[arg-type]
+    if answer is not None:  # the other processes of a DDP job have none
+        with atomic(order.with_suffix(".answer")) as scratch:
+            scratch.write_bytes(pickle.dumps(answer))
+    sys.exit(int(error is not None))
 
 
 if __name__ == "__main__":

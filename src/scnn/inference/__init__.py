@@ -1,1 +1,1 @@
-"""Using a trained detector: checkpoints, prediction, evaluation and export."""
+"""Using a trained detector: streams, writers and export."""

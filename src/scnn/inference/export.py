@@ -9,41 +9,41 @@ import torch
 from torch import Tensor, nn
 
 from scnn.canonical.form import Canonical
-from scnn.detection.detector import Detector
 from scnn.errors import UserError, first_line
 from scnn.files import atomic
+from scnn.model.detector import Detector
 
 LARGEST_BOX_ERROR = 1e-3  # in fractions of the frame
 
 
 class _Graph(nn.Module):
-    """One snippet's extracted form, or frames for the per-frame network, to [frames, 5]."""
+    """One snippet's extracted form, or else its frames, to each frame's detection."""
 
     def __init__(self, detector: Detector) -> None:
         super().__init__()
         self.detector = detector
 
     def forward(self, planes: Tensor, sources: Tensor | None = None, noise_var: Tensor | None = None) -> Tensor:
-        inputs: Tensor | Canonical = planes[None]
-        if sources is not None:
-            noise = None if noise_var is None else noise_var[None]
-            inputs = Canonical(planes[:1], planes[None, 1:], noise, sources[None])
-        return self.detector.head.detect(self.detector.raw(self.detector.features(inputs)))
+        detector = self.detector
+        if sources is None:
+            return detector(planes[None])[0]
+        form = Canonical(planes[:1], planes[None, 1:], None if noise_var is None else noise_var[None], sources[None])
+        return detector.stages.detect(form.affine(detector.pixel_scale, detector.pixel_shift))
 
 
 def graph_inputs(detector: Detector, frames: Tensor) -> dict[str, Tensor]:
     """The graph's inputs for one snippet [N, 3, H, W] of pixels from 0 to 255."""
-    if detector.spec.m is None:
+    form = detector.scheme.encode(frames[None], torch.ones(()), torch.zeros(()))
+    if not isinstance(form, Canonical):
         return {"frames": frames}
-    form = detector.extract(frames[None])
     inputs = {"planes": torch.cat([form.mean, form.sens[0]]), "sources": form.require_sources()[0]}
-    return inputs | ({"noise_var": form.noise_or_zeros()[0]} if detector.spec.rule == "moments" else {})
+    return inputs | ({"noise_var": form.noise_or_zeros()[0]} if detector.scheme.rule == "moments" else {})
 
 
 def export(detector: Detector, path: Path) -> dict[str, list[int]]:
     """Write the graph, after checking it with onnxruntime. Returns its inputs' shapes."""
-    spec = detector.spec
-    if spec.m is not None and spec.norm == "paper":
+    spec, scheme = detector.spec, detector.scheme
+    if scheme.norm == "paper":
         raise UserError("scnn.norm=paper cannot be exported: its boxes depend on FastICA's exact rotation")
     try:
         import onnxruntime
@@ -51,7 +51,8 @@ def export(detector: Detector, path: Path) -> dict[str, list[int]]:
     except ImportError as error:
         raise UserError("export needs the 'export' extra: pip install '.[export]' in the checkout") from error
     graph = _Graph(detector.cpu().to(memory_format=torch.contiguous_format)).eval()  # type: ignore[call-overload]
-    frames = 255 * torch.rand(spec.N, 3, spec.height, spec.width, generator=torch.Generator().manual_seed(0))
+    count = 16 if scheme.span == 1 else scheme.span
+    frames = 255 * torch.rand(count, 3, spec.height, spec.width, generator=torch.Generator().manual_seed(0))
     inputs = {name: value.contiguous() for name, value in graph_inputs(detector, frames).items()}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with torch.no_grad(), warnings.catch_warnings(action="ignore"), atomic(path) as scratch:
@@ -61,7 +62,7 @@ def export(detector: Detector, path: Path) -> dict[str, list[int]]:
                 tuple(inputs.values()),
                 input_names=list(inputs),
                 output_names=["boxes"],
-                dynamic_shapes=({0: "count"},) if spec.m is None else None,
+                dynamic_shapes=({0: "count"},) if scheme.span == 1 else None,
                 dynamo=True,
                 verbose=False,
             )
@@ -70,7 +71,7 @@ def export(detector: Detector, path: Path) -> dict[str, list[int]]:
         assert program is not None
         for node in program.model.graph.all_nodes():
             node.metadata_props.clear()  # they hold stack traces, with this machine's paths
-        program.model.metadata_props["scnn"] = json.dumps({"m": spec.m, "N": spec.N, "rule": spec.rule})
+        program.model.metadata_props["scnn"] = json.dumps(scheme.describe())
         scratch.write_bytes(program.model_proto.SerializeToString())
         session = onnxruntime.InferenceSession(scratch, providers=["CPUExecutionProvider"])
         boxes = session.run(None, {name: value.numpy() for name, value in inputs.items()})[0]

@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 import av
 import numpy as np
 import torch
-from PIL import Image
 
-from scnn.data.footage import IMAGE_SUFFIXES, Frame, image_names, read_images, read_video, resize
+from scnn.data.footage import IMAGE_SUFFIXES, Frame, image_names, read_arrays, read_images, read_video, resize
 from scnn.errors import UserError
 
 READ_AHEAD = 16
@@ -22,8 +21,8 @@ READ_AHEAD = 16
 class Prepared(NamedTuple):
     time: float
     size: tuple[int, int]  # the source's width and height
-    small: np.ndarray  # at the detector's size
-    pixels: np.ndarray | None
+    pixels: torch.Tensor  # at the detector's size
+    original: np.ndarray | None
 
 
 def images_in(source: Path) -> list[Path]:
@@ -54,22 +53,13 @@ def frames_of(source: str | os.PathLike[str] | Iterable[Any], frame_rate: float)
     if isinstance(source, str | os.PathLike):
         images = images_in(Path(source))
         return read_images(images, frame_rate) if images else read_video(Path(source))
-    return (Frame(index / frame_rate, _rgb(item, index)) for index, item in enumerate(source))
-
-
-def _rgb(item: Any, index: int) -> np.ndarray:
-    if isinstance(item, Image.Image):
-        return np.asarray(item.convert("RGB"))
-    pixels = np.array(item.cpu().numpy() if isinstance(item, torch.Tensor) else item)  # a camera may reuse its buffer
-    if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3 or not pixels.size:
-        raise UserError(f"frame {index} is {pixels.dtype} {list(pixels.shape)}; frames must be RGB as uint8 [H, W, 3]")
-    return pixels
+    return read_arrays(source, frame_rate)
 
 
 def prepared(frames: Iterator[Frame], height: int, width: int, keep_pixels: bool) -> Iterator[Prepared]:
     for time, pixels in frames:
         size = (pixels.shape[1], pixels.shape[0])
-        yield Prepared(time, size, resize(pixels, height, width), pixels if keep_pixels else None)
+        yield Prepared(time, size, torch.from_numpy(resize(pixels, height, width)), pixels if keep_pixels else None)
 
 
 def ahead(frames: Iterator[Prepared]) -> Generator[Prepared, None, None]:

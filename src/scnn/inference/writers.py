@@ -1,5 +1,6 @@
 """The files that prediction writes, each a frame at a time."""
 
+import csv
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
@@ -10,43 +11,50 @@ from xml.sax.saxutils import escape
 
 import av
 import numpy as np
+from torch import Tensor
 
-from scnn.data.drawing import FOUND, with_box
-from scnn.inference.predictor import Detection
 from scnn.inference.sources import Prepared
+from scnn.tasks.base import Task
 
-Writer = Callable[[Prepared, Detection], None]
+Writer = Callable[[Prepared, Tensor, Sequence[Any]], None]  # a frame, its detection, and that as the task's records
+DIGITS = {"time": 6, "confidence": 4}  # other fractions are pixels, and get two
 TICK = Fraction(1, 90_000)
 
 
 @contextmanager
 def boxes_csv(path: Path) -> Iterator[Writer]:
-    with path.open("w", encoding="utf-8", buffering=1) as file:
-        file.write(",".join(Detection._fields) + "\n")
+    with path.open("w", encoding="utf-8", newline="", buffering=1) as file:
+        rows = csv.writer(file, lineterminator="\n")
 
-        def write(_: Prepared, found: Detection) -> None:
-            file.write("{},{:.6f},{:.2f},{:.2f},{:.2f},{:.2f},{:.4f}\n".format(*found))
+        def write(_: Prepared, __: Tensor, records: Sequence[Any]) -> None:
+            for record in records:
+                if not file.tell():
+                    rows.writerow(record._fields)
+                rows.writerow(
+                    f"{value:.{DIGITS.get(name, 2)}f}" if isinstance(value, float) else value
+                    for name, value in record._asdict().items()
+                )
 
         yield write
 
 
 @contextmanager
-def annotated_video(path: Path) -> Iterator[Writer]:
+def annotated_video(path: Path, task: Task) -> Iterator[Writer]:
     """H.264 as browsers need it: 4:2:0, even sides, and the index first. Frames keep their true times."""
     with av.open(str(path.absolute()), "w", format="mp4", options={"movflags": "+faststart"}) as container:
         stream: Any = container.add_stream("libx264", options={"crf": "21", "preset": "veryfast", "bf": "0"})
         stream.pix_fmt, stream.time_base, stream.codec_context.time_base = "yuv420p", TICK, TICK
         last_tick = -1
 
-        def write(frame: Prepared, found: Detection) -> None:
+        def write(frame: Prepared, detection: Tensor, _: Sequence[Any]) -> None:
             nonlocal last_tick
-            assert frame.pixels is not None
-            pixels = with_box(frame.pixels, found[2:6], FOUND, f"{found.confidence:.2f}")
+            assert frame.original is not None
+            pixels = task.draw(frame.original, detection)
             pixels = np.pad(pixels, ((0, frame.size[1] % 2), (0, frame.size[0] % 2), (0, 0)), "edge")
             if last_tick < 0:
                 stream.height, stream.width = pixels.shape[:2]
             picture = av.VideoFrame.from_ndarray(pixels, format="rgb24")
-            last_tick = max(last_tick + 1, round(found.time / TICK))
+            last_tick = max(last_tick + 1, round(frame.time / TICK))
             picture.pts, picture.time_base = last_tick, TICK
             container.mux(stream.encode(picture))
 
@@ -64,7 +72,8 @@ def dac_xml(path: Path, images: Sequence[Path]) -> Iterator[Writer]:
     with path.open("w", encoding="utf-8", errors="replace") as file:
         file.write('<?xml version="1.0" encoding="utf-8"?>\n<results>\n')
 
-        def write(frame: Prepared, found: Detection) -> None:
+        def write(frame: Prepared, _: Tensor, records: Sequence[Any]) -> None:
+            (found,) = records
             name = images[found.frame].name if images else f"{found.frame}.jpg"
             edges = ""
             for axis, low, extent, side in zip("xy", found[2:4], found[4:6], frame.size, strict=True):

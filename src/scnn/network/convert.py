@@ -7,11 +7,11 @@ from typing import Any, Self
 from torch import fx, nn
 
 from scnn.canonical.form import Canonical
-from scnn.errors import UserError
+from scnn.errors import UserError, require_choice
 from scnn.network import linear, nonlinear
 from scnn.network.linear import Operation
 from scnn.network.normalisation import NormSettings, batch_norm, paper_norm
-from scnn.network.registry import NORMS, RULES, require_choice, user_rules
+from scnn.network.registry import NORMS, RULES, user_rules
 from scnn.network.tracing import describe, frame_dependent, is_query, layer_of, operation_name, sole_user, trace
 
 BATCH_NORM = ("BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "SyncBatchNorm", "batch_norm")

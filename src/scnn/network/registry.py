@@ -3,18 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from scnn.errors import UserError
+from scnn.errors import require_choice
 
 RULES = ("moments", "projection")
 NORMS = ("batch", "paper")
 
 UserRule = Callable[..., Any]
 user_rules: dict[tuple[Any, str], UserRule] = {}
-
-
-def require_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise UserError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
 
 
 def register_rule(layer: type | Callable[..., Any], rule: str | None = None) -> Callable[[UserRule], UserRule]:

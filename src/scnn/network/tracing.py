@@ -1,5 +1,6 @@
 """An ordinary network as a graph of operations without side effects."""
 
+import inspect
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -34,16 +35,15 @@ class _Tracer(fx.Tracer):
     proxy_buffer_attributes = True  # or tracing would step a norm layer's counters
 
     def __init__(self, rule: str | None) -> None:
-        super().__init__()
-        self.rule = rule
+        # Only the moments rule has to look inside a layer whose own rule is for another.
+        self.whole = {layer for layer, own in user_rules if rule in (own, None, "projection")}
+        super().__init__(autowrap_functions=tuple(filter(inspect.isfunction, self.whole)))
 
     def proxy(self, node: fx.Node) -> fx.Proxy:
         return _Proxy(node, self)
 
     def is_leaf_module(self, module: nn.Module, name: str) -> bool:
-        if (type(module), self.rule) in user_rules:
-            return True
-        return _is_torchs_own(module) and not isinstance(module, nn.Sequential)
+        return type(module) in self.whole or (_is_torchs_own(module) and not isinstance(module, nn.Sequential))
 
 
 class _Holder(nn.Module):

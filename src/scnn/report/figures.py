@@ -108,10 +108,29 @@ def frontier_plot(frontier: Frontier, path: Path) -> None:
         drawn.legend(frameon=False, loc="outside right center", fontsize=8)
 
 
-def success_plot(thresholds: Sequence[float], shares: Sequence[float], title: str, path: Path) -> None:
+def success_plot(shares: Sequence[float], title: str, path: Path) -> None:
     with figure(path, (6, 4.5)) as drawn:
         axes = drawn.subplots()
-        axes.plot(thresholds, shares, marker=".")
+        axes.plot(np.linspace(0, 1, len(shares)), shares, marker=".")
         axes.set(xlabel="IoU threshold", ylabel="Frames above it (%)", xlim=(0, 1), ylim=(0, 100))
         axes.set_title(textwrap.fill(title, 80))
         axes.grid(alpha=0.25)
+
+
+def curves_plot(rows: Sequence[dict[str, float]], title: str, path: Path) -> None:
+    """A training's logged values against its steps."""
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    losses = [name for name in names if name.startswith("train/") or name == "val/loss"]
+    scores = [name for name in names if name.startswith("val/") and name not in losses]
+    with figure(path, (12, 3.8)) as drawn:
+        drawn.suptitle(title, fontsize=9)
+        panels = {"Loss, and its terms unweighted": losses, "Validation (%)": scores, "Learning rate": ["lr"]}
+        for axes, (label, shown) in zip(drawn.subplots(1, 3), panels.items(), strict=True):
+            for name in shown:
+                points = np.array([(row["step"], row[name]) for row in rows if row.get(name) is not None]).reshape(
+                    -1, 2
+                )
+                axes.plot(*points.T, marker="o" if name.startswith("val/") or len(points) < 2 else "", label=f" {name}")
+            axes.set(xlabel="Step", title=label, ylim=(0, None))
+            if shown:
+                axes.legend(frameon=False, fontsize=7)

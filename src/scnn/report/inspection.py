@@ -12,11 +12,11 @@ import torch
 
 from scnn.canonical.extraction import extract
 from scnn.data.clip import Clip
-from scnn.data.drawing import LABELLED, with_box
 from scnn.data.footage import resize
 from scnn.data.progress import in_parallel
 from scnn.data.splits import Split, unbroken_runs
 from scnn.report.figures import figure
+from scnn.tasks.box.drawing import LABELLED, with_box
 
 SHEET_CLIPS = 24
 CURVE_CLIPS = 48

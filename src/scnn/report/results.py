@@ -9,13 +9,19 @@ from typing import Any, TypeVar
 from scnn.errors import UserError, first_line
 from scnn.files import digest
 
-FORMAT = 1
+FORMAT = 2
 MISSING = "missing"
 REQUIRED = ("backbone", "m", "seed", "map", "categories", "fps", "hardware", "choices", "points")
-SETTING_CHOICES = ("data.", "size.", "engine", "results_version")
+SETTING_CHOICES = ("data.", "size.", "engine", "scnn_source")
 
 Result = dict[str, Any]
 Item = TypeVar("Item")
+
+
+def _from_format_1(result: Result) -> Result:
+    choices = dict(result["choices"])
+    choices["scnn_source"] = f"format 1, version {choices.pop('results_version')}"
+    return result | {"format": 2, "task": "box", "scheme": "snippet", "objective": "mean_iou", "choices": choices}
 
 
 def read_results(outputs: Path) -> tuple[list[Result], list[str]]:
@@ -27,11 +33,14 @@ def read_results(outputs: Path) -> tuple[list[Result], list[str]]:
     for path in sorted(outputs.rglob("result.json")):
         try:
             result = json.loads(path.read_bytes())
+            if result["format"] == 1:
+                result = _from_format_1(result)
             if result["format"] != FORMAT:
                 raise ValueError(f"it has format {result['format']}, and this release reads {FORMAT}")
             if absent := [key for key in REQUIRED if key not in result]:
                 raise ValueError(f"it has no {absent[0]}")
-            results.setdefault(digest(result), result | {"folder": path.parent.name})  # a copy is no repeat
+            folder = path.parents[2] if path.parent.parent.name == "measurements" else path.parent
+            results.setdefault(digest(result), result | {"folder": folder.name})  # a copy is no repeat
         except (OSError, ValueError, KeyError, TypeError) as error:
             problems.append(f"{path}: left out, not a readable result ({first_line(error)})")
     if not results:

@@ -38,7 +38,7 @@ def find(root: Path) -> Listing:
             listing.problems.append(f"{source}: {len(own)} of the frames {first} to {last} of {path.stem} are there")
         else:
             read = partial(labels.read_boxes, path)
-            entry = (path.stem, leading_letters(video), video, source, own, folder, (path.name,), read)
+            entry = (path.stem, source, read, (str(path),), leading_letters(video), video, own)
             listing.entries.append(Entry(*entry, start=first - 1, frame_rate=EDITIONS[edition]))
     unlabelled = sorted(set(ranges) - {path.stem for path in files})
     if unlabelled:

@@ -76,8 +76,8 @@ def _find_videos(root: Path, folder: Path, files: list[str], listing: Listing) -
         else:
             name, part = name_within(root, folder / video.stem), PART.fullmatch(video.stem)
             whole = name_within(root, folder / part[1]) if part else name
-            read = partial(labels.read_boxes, folder / found[0])
-            listing.entries.append(Entry(name, folder.name, whole, folder / video, (), folder, (found[0],), read, None))
+            read, files_read = partial(labels.read_boxes, folder / found[0]), (str(folder / found[0]),)
+            listing.entries.append(Entry(name, folder / video, read, files_read, folder.name, whole, start=None))
         claimed.update(found)
     orphans = [
         name for names in by_stem.values() for name in names if name not in claimed and not GROUND_TRUTH.fullmatch(name)
@@ -104,7 +104,8 @@ def _find_sequences(
         read = partial(_read_with_flags, folder, truth, flags)
         own = _published_range(folder, truth, images)
         name, start = f"{base}.{number}" if number else base, 0 if len(truths) > 1 else None
-        listing.entries.append(Entry(name, category, video, source, tuple(own), folder, (truth, *flags), read, start))
+        files_read = tuple(str(folder / file) for file in (truth, *flags))
+        listing.entries.append(Entry(name, source, read, files_read, category, video, tuple(own), start=start))
 
 
 def _published_range(folder: Path, truth: str, images: list[str]) -> list[str]:

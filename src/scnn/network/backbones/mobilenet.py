@@ -28,17 +28,17 @@ class InvertedResidual(nn.Module):
 
 
 class MobileNetV2(nn.Module):
-    def __init__(self, width: float = 1.0) -> None:
+    def __init__(self, channel_factor: float = 1.0) -> None:
         super().__init__()
-        inputs = scaled(32, width)
+        inputs = scaled(32, channel_factor)
         self.features = nn.Sequential(_unit(3, inputs, 3, 2))
         for expansion, channels, blocks, stride in STAGES:
             for index in range(blocks):
                 self.features.append(
-                    InvertedResidual(inputs, scaled(channels, width), 1 if index else stride, expansion)
+                    InvertedResidual(inputs, scaled(channels, channel_factor), 1 if index else stride, expansion)
                 )
-                inputs = scaled(channels, width)
-        self.features.append(_unit(inputs, scaled(1280, width), 1))
+                inputs = scaled(channels, channel_factor)
+        self.features.append(_unit(inputs, scaled(1280, channel_factor), 1))
         initialise(self)
 
     def forward(self, frames: Tensor) -> Tensor:

@@ -3,8 +3,8 @@
 from torch import nn
 
 
-def scaled(channels: int, width: float) -> int:
-    return max(8, round(channels * width / 8) * 8)
+def scaled(channels: int, channel_factor: float) -> int:
+    return max(8, round(channels * channel_factor / 8) * 8)
 
 
 def initialise(network: nn.Module) -> None:

@@ -35,15 +35,15 @@ class Block(nn.Module):
 class ResNet(nn.Module):
     """`depths` counts the blocks of each stage."""
 
-    def __init__(self, depths: Sequence[int], bottleneck: bool = False, width: float = 1.0) -> None:
+    def __init__(self, depths: Sequence[int], bottleneck: bool = False, channel_factor: float = 1.0) -> None:
         super().__init__()
-        inputs = scaled(64, width)
+        inputs = scaled(64, channel_factor)
         self.conv1 = nn.Conv2d(3, inputs, 7, 2, 3, bias=False)
         self.bn1 = nn.BatchNorm2d(inputs)
         self.relu = nn.ReLU(inplace=True)
         self.maxpool = nn.MaxPool2d(3, 2, 1)
         for stage, depth in enumerate(depths):
-            channels, blocks = scaled(64 << stage, width), nn.Sequential()
+            channels, blocks = scaled(64 << stage, channel_factor), nn.Sequential()
             for index in range(depth):
                 stride = 2 if stage and not index else 1
                 if bottleneck:

@@ -1,0 +1,2 @@
+_target_: hydra_plugins.scnn_sweeps.GridSweeper
+params: null

@@ -1,0 +1,2 @@
+# Its arguments are the scnn.* keys.
+_target_: scnn.schemes.Snippet

@@ -1,0 +1,4 @@
+_target_: arrays.ArrayClips
+root: arrays
+frame_rate: 30
+split: video

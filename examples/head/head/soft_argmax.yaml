@@ -1,0 +1,2 @@
+_target_: soft_argmax.SoftArgmaxHead
+stride: 8

@@ -1,0 +1,44 @@
+"""The built-in datasets. A dataset's `_target_` gives its sequences, as a `Listing` or any iterable of `Entry`."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from scnn.data.clip import Listing
+from scnn.data.demo import generate
+from scnn.data.layouts import dac as dac_layout
+from scnn.data.layouts import uav123 as uav123_layout
+from scnn.data.layouts import videos as videos_layout
+from scnn.errors import UserError, require_range
+
+__all__ = ["dac", "demo", "uav123", "videos"]
+
+
+def _find(name: str, find: Callable[[Path], Listing], root: str | None) -> Listing:
+    if not root:
+        raise UserError(f"data={name} needs data.root=FOLDER")
+    if not (folder := Path(root).expanduser()).is_dir():
+        raise UserError(f"data.root={root} is not a folder")
+    listing = find(folder.resolve())
+    if not listing.entries and not listing.problems:
+        hint = f". {listing.notes[0]}" if listing.notes else ""
+        listing.problems.append(f"{root}: no labelled sequences found for data={name}{hint}")
+    return listing
+
+
+def videos(root: str | None = None) -> Listing:
+    return _find("videos", videos_layout.find, root)
+
+
+def dac(root: str | None = None) -> Listing:
+    return _find("dac", dac_layout.find, root)
+
+
+def uav123(root: str | None = None) -> Listing:
+    return _find("uav123", uav123_layout.find, root)
+
+
+def demo(cache: Path, clips: int = 400, root: None = None) -> Listing:
+    if root is not None:
+        raise UserError("data=demo generates its own clips; for data.root add data=videos, data=dac or data=uav123")
+    require_range("data.clips", clips, 3, 20_000)
+    return videos(str(generate(cache / "demo", clips)))

@@ -1,1 +1,0 @@
-"""Boxes, heads, the loss, the metrics and the detector."""

@@ -1,0 +1,142 @@
+"""From a job's config to its objects. Each gets its own arguments, and none sees the config."""
+
+import json
+from dataclasses import asdict
+from functools import cache, cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from scnn.engine.hardware import usable_cores
+from scnn.errors import UserError
+from scnn.experiment.schema import Job
+from scnn.model.checkpoint import Checkpoint
+from scnn.model.detector import Detector
+from scnn.model.spec import DetectorSpec
+from scnn.network.weights import load_exactly, locate
+from scnn.schemes import Scheme
+from scnn.targets import build, offered
+
+if TYPE_CHECKING:  # these take seconds to import
+    from scnn.data.dataset import Dataset
+    from scnn.data.module import VideoData
+    from scnn.training.module import DetectorModule
+
+located = cache(locate)
+
+
+@cache
+def open_dataset(description: str, folder: Path) -> "Dataset":
+    from scnn.data.dataset import Dataset
+
+    dataset = Dataset(json.loads(description), folder)
+    dataset.require("train", "val", "test")
+    return dataset
+
+
+def _without(values: dict[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if key not in keys}
+
+
+class Parts:
+    def __init__(self, job: Job) -> None:
+        self.job, self.config = job, job.config
+        weights = self.config.backbone.get("weights")
+        self.pretrained = None if weights is None else located(str(weights), self.config.cache / "hub")
+        self.weights = self.pretrained.path if self.pretrained else None
+
+    @cached_property
+    def start(self) -> Checkpoint | None:
+        init = self.config.init
+        return None if init is None or self.job.needs else Checkpoint.read(Path(init).expanduser())
+
+    @cached_property
+    def spec(self) -> DetectorSpec:
+        """`scnn.*`, `size.hidden` and `loss.*` go to the scheme, the head and the task, where those take them."""
+        config = self.config
+        return DetectorSpec(
+            backbone=_without(config.backbone, "weights", "mean", "std"),
+            height=config.size.height,
+            width=config.size.width,
+            head=offered(_without(config.head, "stride"), "head", hidden=config.size.hidden),
+            task=offered(config.task, "task", **config.loss),
+            scheme=offered(config.scheme, "scheme", **asdict(config.scnn)),
+            stride=config.head.get("stride"),
+            **self._pixel_statistics(),
+        )
+
+    def _pixel_statistics(self) -> dict[str, Any]:
+        """Weights bring the input normalisation that they were trained with."""
+        found = {}
+        for key in ("mean", "std"):
+            given = self.config.backbone.get(key)
+            if given is None:
+                given = getattr(self.start.spec, f"pixel_{key}") if self.start else getattr(self.pretrained, key, None)
+            elif not isinstance(given, list) or not all(isinstance(value, int | float) for value in given):
+                raise UserError(f"backbone.{key} takes three numbers, such as [0.5,0.5,0.5]")
+            if given is not None:
+                found[f"pixel_{key}"] = tuple(map(float, given))
+        return found
+
+    @cached_property
+    def scheme(self) -> Scheme:
+        return build(self.spec.scheme, "scheme", kind=Scheme)
+
+    @property
+    def per_frame_share(self) -> float:
+        """A warm start has had its per-frame training."""
+        return self.config.recipe.per_frame_share if self.config.init is None and self.scheme.starts_per_frame else 0.0
+
+    @property
+    def loss(self) -> dict[str, Any]:
+        return _without(self.config.loss, *self.spec.task)
+
+    @property
+    def optimising(self) -> dict[str, Any]:
+        recipe = self.config.recipe
+        settings = {
+            key: getattr(recipe, key) for key in ("optimiser", "schedule", "momentum", "weight_decay", "warmup")
+        }
+        return settings | {"lr": recipe.lr if self.config.init is None else recipe.tuning_lr}
+
+    @property
+    def dataset(self) -> "Dataset":
+        description = self.config.data | {"name": self.job.names["data"]}
+        return open_dataset(json.dumps(description), self.config.cache.absolute())
+
+    def detector(self) -> Detector:
+        detector = Detector(self.spec, self.weights)
+        if self.start is not None:
+            try:
+                load_exactly(detector, self.start.weights, self.start.path)
+            except UserError as error:
+                raise UserError(
+                    f"{error}. It was trained with {self.start.run.get('architecture', 'other parts')}"
+                ) from error
+        return detector
+
+    def module(self, spec: DetectorSpec) -> "DetectorModule":
+        from scnn.training.module import DetectorModule
+
+        module = DetectorModule(spec, self.loss, self.weights, **self.optimising)
+        if self.start is not None:
+            module.start_from(self.start)
+        return module
+
+    def data(self, span: int, every: int, on_gpu: bool) -> "VideoData":
+        from scnn.data.module import VideoData
+
+        config = self.config
+        return VideoData(
+            self.dataset,
+            config.size.height,
+            config.size.width,
+            span,
+            every,
+            config.recipe.batch_frames,
+            config.recipe.batch_snippets,
+            per_frame_share=0.0,  # that stage is a training of its own
+            augment=build(config.augment, "augment"),
+            seed=config.seed,
+            # On a CPU, workers would only take cores from the network.
+            workers=min(2, usable_cores() - 1) * on_gpu if config.workers == "auto" else config.workers,
+        )

@@ -1,0 +1,52 @@
+"""One job in several processes. The first takes the locks and decides what is trained; the others follow it."""
+
+import json
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from pytorch_lightning.plugins.environments import LightningEnvironment, SLURMEnvironment
+
+from scnn.files import write_json
+
+ATTEMPT = ("SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT")
+
+
+def started_by_srun() -> bool:
+    """A batch script has SLURM_NTASKS too, though nothing has started those tasks."""
+    return int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > 1
+
+
+def cluster_plugins(in_cluster: bool) -> list[Any]:
+    if in_cluster and "TORCHELASTIC_RUN_ID" in os.environ:
+        return []
+    # Requeueing is submitit's, and the run then resumes from last.ckpt.
+    return [SLURMEnvironment(auto_requeue=False) if in_cluster and started_by_srun() else LightningEnvironment()]
+
+
+def _plan(folder: Path) -> tuple[Path, list[str | None]]:
+    return folder / ".plan", [os.environ.get(name) for name in ATTEMPT]
+
+
+def announce(folder: Path, fits: list[str]) -> None:
+    path, attempt = _plan(folder)
+    write_json(path, {"attempt": attempt, "fits": fits})
+
+
+def await_plan(folder: Path) -> list[str]:
+    path, attempt = _plan(folder)
+    while True:
+        with suppress(FileNotFoundError):
+            if (plan := json.loads(path.read_bytes()))["attempt"] == attempt:
+                return plan["fits"]
+        time.sleep(0.2)
+
+
+def await_leader(lock: FileLock) -> None:
+    """SLURM's WaitTime kills a job some time after its first task ends, so none leaves while the first still tests."""
+    if started_by_srun():
+        with lock:
+            pass

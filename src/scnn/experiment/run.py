@@ -1,0 +1,84 @@
+"""A run is a job with its identity: all that changes its training, and the folders named after that."""
+
+import re
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from scnn.experiment.parts import Parts
+from scnn.experiment.schema import flatten
+from scnn.files import content_digest, digest
+from scnn.provenance import own_code, users_code
+
+TRAINING_CODE = ("canonical/*.py", "network/**/*.py", "tasks/**/*.py", "schemes/*.py", "model/*.py", "data/**/*.py")
+TRAINING_CODE += ("training/*.py", "experiment/parts.py", "experiment/train*.py", "targets.py")  # type: ignore[assignment]
+WITHOUT_EFFECT = re.compile(
+    r"(outputs|workers|wandb|sweep|logger|force|engine|scoring|seed|data\.(root|split)|\w+\.name"
+    r"|recipe\.(tuning_)?epochs"  # they count as trainer.max_epochs
+    r"|trainer\.(accelerator|enable_progress_bar|enable_model_summary|log_every_n_steps))(\..*)?"
+)
+SNIPPETS_ONLY = re.compile(r"scnn\.(N|rule|norm|ica)|loss\.fit|recipe\.(batch_snippets|per_frame_share)")
+AFTER_THE_STAGE = re.compile(r"scnn\..*|scheme\..*|loss\.fit|recipe\.batch_snippets|detect_every")
+
+
+class Run(Parts):
+    @cached_property
+    def choices(self) -> dict[str, Any]:
+        """All but the seed that changes the training. Files count by what they hold, not by where they lie."""
+        sections = asdict(self.config)
+        values = flatten(sections) | {"recipe.per_frame_share": self.per_frame_share}
+        choices = {
+            key: value
+            for key, value in values.items()
+            if not (WITHOUT_EFFECT.fullmatch(key) or (self.scheme.span == 1 and SNIPPETS_ONLY.fullmatch(key)))
+        }
+        del choices["recipe.lr" if self.config.init else "recipe.tuning_lr"]
+        for part in sections.keys() - {"logger"}:
+            if code := users_code(sections[part], part):
+                choices[f"{part}.source"] = code
+        return choices | {
+            "backbone": self.job.names["backbone"],
+            "backbone.weights": self.weights and content_digest(self.weights),
+            "init": self.start and self.start.run.get("method", content_digest(self.start.path)),
+            "data.fingerprint": self.dataset.fingerprint,
+            "scnn_source": own_code(*TRAINING_CODE),
+        }
+
+    @property
+    def method(self) -> str:
+        scheme, name = self.scheme, self.job.names["scheme"]
+        statistical = "per-frame" if scheme.m is None else f"m{scheme.m}-N{scheme.span}-{scheme.rule}"
+        words = statistical if name == "snippet" else name if scheme.m is None else f"{name}-{statistical}"
+        return f"{self.job.names['backbone']}-{words}-seed{self.config.seed}"
+
+    @property
+    def name(self) -> str:
+        return "-".join(filter(None, (self.config.sweep.variant, self.method)))
+
+    @cached_property
+    def folder(self) -> Path:
+        identity = digest([self.choices, self.config.seed, self.start and content_digest(self.start.path)])
+        name = re.sub(r"[^\w.-]", "_", f"{self.job.names['data']}-{self.method}")
+        return self.config.cache.parent / "runs" / f"{name}-{identity[:10]}"
+
+    @cached_property
+    def stage(self) -> Path | None:
+        """The folder of the per-frame stage, which all runs share that differ only in what follows it."""
+        if not (self.per_frame_share and self.config.trainer["max_epochs"]):
+            return None
+        shared = {key: value for key, value in self.choices.items() if not AFTER_THE_STAGE.fullmatch(key)}
+        return self.config.cache.parent / "stages" / digest([shared, self.config.seed])
+
+    @property
+    def best(self) -> Path:
+        return self.folder / "checkpoints" / "best.ckpt"
+
+    @property
+    def last(self) -> Path:
+        return self.folder / "checkpoints" / "last.ckpt"
+
+    @property
+    def trained(self) -> Path:
+        """Written when the training has ended, with what it spent."""
+        return self.folder / "training.json"

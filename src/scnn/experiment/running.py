@@ -1,0 +1,136 @@
+"""One job from its config to its result: the function that Hydra runs."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock, Timeout
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig, OmegaConf
+from pytorch_lightning.loggers import Logger
+
+from scnn.experiment import ranks, training, wandb_runs
+from scnn.experiment.composing import job_of
+from scnn.experiment.processes import SHARED_DEVICE, Outcome
+from scnn.experiment.result import Measurement, described
+from scnn.experiment.run import Run
+from scnn.experiment.schema import literal
+from scnn.experiment.trainer import build_loggers, make_trainer
+from scnn.files import write_json, write_text
+from scnn.report.results import Result
+from scnn.report.summary import describe_size, summary
+from scnn.training.history import read_history
+from scnn.training.module import data_wait
+
+
+def execute(config: DictConfig) -> Outcome | None:
+    """Train or resume, test, and time. Of several processes the first alone tests, and returns the objective."""
+    run = Run(job_of(config))
+    trainer = make_trainer(run.config.trainer, {}, run.folder, [])
+    measurement = Measurement(run, trainer.strategy.root_device)
+    if not trainer.is_global_zero:
+        for name in ranks.await_plan(run.folder):
+            training.fit(run, name, build_loggers(run.config.logger))
+        _leave_the_group()
+        ranks.await_leader(FileLock(run.folder / ".lock"))
+        return None
+    measurement.engine.check()
+    with _claimed(run, run.folder), ExitStack() as stack:
+        with suppress(OSError):  # Hydra's own folder then leads to the run's
+            Path(HydraConfig.get().runtime.output_dir, "run").symlink_to(run.folder.absolute())
+        result = measurement.stored() if run.trained.exists() else {}
+        skipped, active = "fps" in result, None
+        if not result or "WANDB_SWEEP_ID" in os.environ:  # an agent's trial needs its metrics, even old ones
+            active = stack.enter_context(wandb_runs.track(run))
+        if run.trained.exists():
+            ranks.announce(run.folder, [])
+            print(f"{run.name}: already {'finished, skipped' if skipped else 'trained; measuring it'}", flush=True)
+        else:
+            _train(run, build_loggers(run.config.logger, active))
+        result = _measure(measurement, result, active)
+    print(summary(result, run.best), flush=True)
+    return Outcome(result["validation"][result["objective"]], run.best, skipped)
+
+
+@contextmanager
+def _claimed(run: Run, folder: Path) -> Iterator[None]:
+    """One process at a time works in a folder. Under `force=true`, the command's first one there empties it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock, mark = FileLock(folder / ".lock"), folder / ".launch"
+    try:
+        held = lock.acquire(timeout=0)
+    except Timeout:
+        print(f"{run.name}: another process is working in {folder}; waiting", flush=True)
+        held = lock.acquire()
+    with held:
+        if run.config.force and not (mark.exists() and mark.read_text() == run.config.sweep.launch):
+            for pattern in (
+                "training.json",
+                "result.json",
+                "untimed-*",
+                "handover.ckpt",
+                "**/last.ckpt",
+                "*/best.ckpt",
+            ):
+                for path in list(folder.glob(pattern)):
+                    path.unlink()
+            shutil.rmtree(folder / "measurements", ignore_errors=True)
+            write_text(mark, str(run.config.sweep.launch))
+        for scrap in folder.rglob(".*.part"):
+            scrap.unlink()
+        yield
+
+
+def _train(run: Run, loggers: list[Logger]) -> None:
+    write_text(run.folder / "config.yaml", OmegaConf.to_yaml(literal(asdict(run.config))))
+    resuming = " (resuming from its last checkpoint)" * run.last.exists()
+    print(f"{run.name}{resuming}: {describe_size(described(run))}, in {run.folder}", flush=True)
+    with ExitStack() as stack:
+        fits = ["own"]
+        if run.stage is not None and not run.last.exists():
+            stack.enter_context(_claimed(run, run.stage))
+            fits = fits if (run.stage / training.HANDOVER).exists() else ["stage", "own"]
+            print(
+                f"{run.name}: {'trains' if 'stage' in fits else 'reuses'} the per-frame stage in {run.stage}",
+                flush=True,
+            )
+        ranks.announce(run.folder, fits)
+        for row in training.resumed_from(run)[1]:  # so that every logger's curves are whole
+            for logger in loggers:
+                logger.log_metrics({name: value for name, value in row.items() if name != "step"}, int(row["step"]))
+        if "stage" in fits:
+            training.fit(run, "stage", loggers)
+    spent: Any = training.fit(run, "own", loggers)
+    _leave_the_group()
+
+    from scnn.report.figures import curves_plot
+
+    curves_plot(read_history(run.folder / training.METRICS), run.name, run.folder / "curves.png")
+    write_json(
+        run.trained, {"train_frames": spent["frames"], "train_seconds": spent["seconds"], "data_wait": data_wait(spent)}
+    )
+
+
+def _leave_the_group() -> None:
+    if torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()
+
+
+def _measure(measurement: Measurement, result: Result, active: Any) -> Result:
+    if not result:
+        measurement.store(result := measurement.accuracy())
+        if active is not None:
+            wandb_runs.log_images(
+                active, "test/samples", measurement.scorer.samples(measurement.run.dataset.split["test"])
+            )
+    if "fps" not in result and SHARED_DEVICE not in os.environ:
+        result = measurement.timed(result)
+    measurement.store(result)
+    if active is not None:
+        wandb_runs.log_result(active, result)
+    return result

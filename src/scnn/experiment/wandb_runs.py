@@ -1,0 +1,97 @@
+"""Weights & Biases: one run for each job, and one for each report."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from scnn.errors import UserError, first_line
+from scnn.experiment.run import Run
+from scnn.experiment.schema import Wandb, flatten
+
+if TYPE_CHECKING:
+    from scnn.report.building import Report
+
+HIDDEN_KEYS = ("sweep.", "wandb.", "logger.")  # a logger's arguments may hold its key
+
+
+@contextmanager
+def tracked(settings: Wandb, outputs: Path, **run: Any) -> Iterator[Any]:
+    """A W&B run that is marked as failed if the block raises, or None if W&B is disabled."""
+    if (os.environ.get("WANDB_MODE") if settings.mode == "auto" else settings.mode) == "disabled":
+        yield None
+        return
+    outputs = outputs.expanduser().resolve()
+    outputs.mkdir(parents=True, exist_ok=True)
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    for name in ("DATA", "CACHE", "ARTIFACT"):
+        os.environ.setdefault(f"WANDB_{name}_DIR", str(outputs / "cache" / "wandb"))
+    import wandb
+
+    mode: Any = _automatic_mode() if settings.mode == "auto" else settings.mode
+    # W&B's defaults would upload the console, the machine's details and the state of the git checkout.
+    private = wandb.Settings(silent=True, console="off", disable_git=True, save_code=False, x_disable_meta=True)
+    try:
+        active = wandb.init(
+            project=settings.project, entity=settings.entity, dir=outputs, mode=mode, settings=private, **run
+        )
+    except wandb.Error as error:
+        raise UserError(f"W&B: {first_line(error)}. Use wandb.mode=offline, or log in") from error
+    place = f"offline; upload with: wandb sync {Path(active.dir).parent}" if active.offline else active.url
+    print(f"W&B: {place}", flush=True)
+    exit_code = 1
+    try:  # the run's own `with` would print a traceback for a user's mistake
+        yield active
+        exit_code = 0
+    finally:
+        active.finish(exit_code)
+
+
+def _automatic_mode() -> str:
+    import wandb
+    from requests.utils import get_netrc_auth
+
+    own = wandb.setup().settings
+    logged_in = own.api_key or own.identity_token_file or get_netrc_auth(own.base_url)
+    return "online" if logged_in and own.mode == "online" else "offline"
+
+
+def track(run: Run) -> Any:
+    """Each group's key holds its choice's name, as a W&B sweep sets it."""
+    config = run.config
+    values = {key: value for key, value in flatten(asdict(config)).items() if not key.startswith(HIDDEN_KEYS)}
+    values |= run.job.names | {"variant": config.sweep.variant, "folder": run.folder.name}
+    return tracked(
+        config.wandb, config.cache.parent, name=run.name, group=config.wandb.group, job_type="train", config=values
+    )
+
+
+def log_result(active: Any, result: dict[str, Any]) -> None:
+    shown = {key: value for key, value in result.items() if isinstance(value, int | float) or key == "hardware"}
+    for group in ("categories", "validation"):
+        shown |= {f"{group}/{name}": value for name, value in result[group].items()}
+    active.summary.update(shown | flatten(result["blind"], "blind/"))
+
+
+def log_images(active: Any, key: str, images: list[tuple[Any, str]]) -> None:
+    import wandb
+
+    active.log({key: [wandb.Image(pixels, caption=caption) for pixels, caption in images]})
+
+
+def log_report(settings: Wandb, outputs: Path, report: "Report", group: str | None) -> None:
+    with tracked(settings, outputs, name="report", job_type="report", group=group) as active:
+        if active is None:
+            return
+        import wandb
+
+        logged: dict[str, Any] = {path.stem + "_figure": wandb.Image(str(path)) for path in report.figures}
+        for table in report.tables:
+            logged[table.name] = wandb.Table(columns=list(table.header), data=table.rows, allow_mixed_types=True)
+        for chart in report.charts:
+            draw = wandb.plot.scatter if chart.kind == "scatter" else wandb.plot.bar
+            source = wandb.Table(columns=list(chart.header), data=chart.rows)
+            logged[chart.name] = draw(source, chart.header[0], chart.header[1], title=chart.title)
+        active.log(logged)

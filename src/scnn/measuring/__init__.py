@@ -1,0 +1,1 @@
+"""Scoring and timing, shared by train, evaluate and benchmark."""

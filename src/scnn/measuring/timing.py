@@ -1,0 +1,215 @@
+"""Timing detectors against each other: in one process, in turn, after warm-up."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from scnn.engine import pipelines
+from scnn.engine.runner import RUNNING_BATCH, Engine, captured
+from scnn.measuring.memory import peak_megabytes
+from scnn.model.detector import Detector, Forward
+from scnn.schemes import Snippet
+
+# Frames a call, tried in this order.
+BATCHES = {"cpu": (1, 4, 16, 64), "cuda": (16, 64, 256, 1024)}
+SLOW_CALL_SECONDS = 0.35  # beyond 16 frames, a larger batch gains nothing once a call takes this long
+GPU_MEMORY_SHARE = 0.025  # a call that takes more is not tried at four times the batch: graphs keep their memory
+SAMPLE_SECONDS = 0.1
+
+
+@dataclass
+class Candidate:
+    """One way to get boxes for `frames` frames."""
+
+    name: str
+    call: Callable[[], Any]
+    frames: int
+    device: torch.device
+    pipeline: Forward | None = None
+    seconds: list[float] = field(default_factory=list)
+
+    def sample(self) -> None:
+        repeats = max(1, round(SAMPLE_SECONDS / self.seconds[-1])) if self.seconds else 1
+        self._wait()
+        start = time.perf_counter()
+        for _ in range(repeats):
+            self.call()
+        self._wait()
+        self.seconds.append((time.perf_counter() - start) / repeats)
+
+    def _wait(self) -> None:
+        if self.device.type == "cuda":
+            torch.cuda.synchronize(self.device)
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.seconds)
+
+    @property
+    def fps(self) -> float:
+        return self.frames / self.median
+
+    @property
+    def spread(self) -> float:
+        """The interquartile range, as a share of the median."""
+        low, _, high = statistics.quantiles(self.seconds, n=4, method="inclusive")
+        return (high - low) / self.median
+
+
+def race(candidates: Iterable[Candidate], rounds: int) -> None:
+    """Time the candidates in turn, so that a change in the machine's speed meets them all."""
+    distinct = list({id(candidate): candidate for candidate in candidates}.values())
+    for _ in range(rounds):
+        for candidate in distinct:
+            candidate.sample()
+    for candidate in distinct:
+        del candidate.seconds[:-rounds]
+
+
+def snippets_from(footage: Tensor, frames: int, span: int) -> Tensor:
+    """About `frames` frames as snippets [B, span, 3, H, W], going round the footage [n, H, W, 3] as needed."""
+    index = torch.arange(max(1, frames // span) * span, device=footage.device) % len(footage)
+    return footage[index].unflatten(0, (-1, span)).movedim(-1, 2)
+
+
+def prepare(name: str, call: Callable[[], Any], frames: int, device: torch.device, capturable: bool) -> Candidate:
+    """A warmed-up candidate with a first estimate of its time."""
+    call = captured(call) if capturable and device.type == "cuda" else call
+    call()
+    candidate = Candidate(name, call, frames, device)
+    candidate.sample()
+    candidate.sample()
+    return candidate
+
+
+def at_batch(name: str, pipeline: Forward, snippets: Tensor) -> Candidate:
+    frames = snippets.shape[:2].numel()
+    candidate = prepare(name, partial(pipeline, snippets), frames, snippets.device, pipeline.capturable)
+    candidate.pipeline = pipeline
+    return candidate
+
+
+def at_each_batch(
+    name: str, make: Callable[[], Forward], footage: Tensor, span: int, batches: Sequence[int]
+) -> list[Candidate]:
+    found: list[Candidate] = []
+    for frames in sorted({max(1, frames // span) * span for frames in batches}):
+        snippets = snippets_from(footage, frames, span)
+        found.append(at_batch(name, make(), snippets))
+        if (frames >= 16 and min(found[-1].seconds) > SLOW_CALL_SECONDS) or _is_crowded(found[-1], snippets):
+            break
+    return [found[0], fastest(found[1:])] if len(found) > 2 else found  # the others' memory is given back
+
+
+def _is_crowded(candidate: Candidate, snippets: Tensor) -> bool:
+    if not snippets.is_cuda or candidate.pipeline is None:
+        return False
+    needed = 1e6 * peak_megabytes(partial(candidate.pipeline, snippets), snippets.device)
+    return needed > GPU_MEMORY_SHARE * torch.cuda.mem_get_info(snippets.device)[1]
+
+
+def fastest(candidates: Sequence[Candidate]) -> Candidate:
+    leaders = sorted(candidates, key=lambda candidate: min(candidate.seconds) / candidate.frames)[:3]
+    if len(leaders) > 1:
+        race(leaders, 2)
+    return min(leaders, key=lambda candidate: min(candidate.seconds) / candidate.frames)
+
+
+def _batches(engine: Engine) -> tuple[int, ...]:
+    """torch.compile takes about a minute for each size, so it gets the one that prediction uses."""
+    return (RUNNING_BATCH[engine.device.type],) if engine.name == "inductor" else BATCHES[engine.device.type]
+
+
+def at_best_batch(detector: Detector, engine: Engine, footage: Tensor) -> Candidate:
+    make = partial(engine.pipeline, detector)
+    name = engine.name_for(detector)
+    return fastest(at_each_batch(name, make, footage, detector.scheme.span, _batches(engine)))
+
+
+def baselines(twin: Detector, engine: Engine, footage: Tensor, *, exhaustive: bool) -> tuple[Candidate, Candidate]:
+    """The fastest per-frame network at its best batch, and at one frame a call.
+
+    `exhaustive` adds torch's eager and compiled networks to the engine's own, at the price of compiling them.
+    """
+    twin.to(engine.device).eval()
+    makers = {"eager": cache(partial(pipelines.folded, twin, engine.dtype))}
+    fused = partial(pipelines.fused, twin, engine.dtype, engine.cache)
+    if (own := engine.name_for(twin)) == "kernels":
+        makers = (makers if exhaustive else {}) | {"library fusion": fused}
+        if exhaustive or engine.device.type == "cuda":
+            makers["own kernels"] = partial(fused, in_library=False)
+    if own == "inductor" or (own == "kernels" and exhaustive):
+        makers["torch.compile"] = partial(pipelines.inductor, twin, engine.dtype, engine.cache)
+    batches = (1, *(BATCHES[engine.device.type] if exhaustive else _batches(engine)))
+    found = [item for name, make in makers.items() for item in at_each_batch(name, make, footage, 1, batches)]
+    return fastest(found), fastest([candidate for candidate in found if candidate.frames == 1])
+
+
+def skipping(candidate: Candidate, detector: Detector, every: int) -> Candidate:
+    """The candidate on every k-th frame, with the time to interpolate the boxes between."""
+    if every == 1:
+        return candidate
+    fractions = torch.arange(every, device=candidate.device) / every
+
+    def call() -> Tensor:
+        keys = candidate.call().flatten(0, 1)
+        return detector.task.interpolate(keys, keys.roll(-1, 0), fractions)
+
+    return prepare(candidate.name, call, candidate.frames * every, candidate.device, capturable=False)
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Detectors of one architecture, timed beside that network run per frame."""
+
+    dense: dict[Detector, Candidate]
+    own: list[Candidate]  # for each setting, with its skipping
+    batched: Candidate
+    single: Candidate
+
+    def speeds(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "fps": own.fps,
+                "fps_spread": own.spread,
+                "batch_frames": own.frames,
+                "per_frame_fps": self.batched.fps,
+                "per_frame_spread": self.batched.spread,
+                "per_frame_batch": self.batched.frames,
+                "baseline": self.batched.name,
+                "speedup": own.fps / self.batched.fps,
+                "single_frame_fps": self.single.fps,
+                "speedup_single_frame": own.fps / self.single.fps,
+            }
+            for own in self.own
+        ]
+
+
+def against_twin(
+    settings: Sequence[tuple[Detector, int]],
+    engine: Engine,
+    footage: Tensor,
+    rounds: int = 5,
+    exhaustive: bool = False,
+    batch_frames: int | None = None,
+) -> Contest:
+    """Each setting is a detector and its `detect_every`. Without `batch_frames`, each runs at its best batch."""
+    first, footage, dense = settings[0][0], footage.to(engine.device), {}
+    with engine.active():
+        batched, single = baselines(first.variant(first.spec.twin), engine, footage, exhaustive=exhaustive)
+        for detector in dict(settings):
+            if batch_frames is not None:
+                snippets = snippets_from(footage, batch_frames, detector.scheme.span)
+                dense[detector] = at_batch("fixed batch", engine.pipeline(detector), snippets)
+            else:
+                is_twin = type(detector.scheme) is Snippet and detector.scheme.m is None
+                dense[detector] = batched if is_twin else at_best_batch(detector, engine, footage)
+        own = [skipping(dense[detector], detector, every) for detector, every in settings]
+        race([*own, batched, single], rounds)
+    return Contest(dense, own, batched, single)

@@ -1,0 +1,64 @@
+"""What a checkpoint holds beside Lightning's own state, and the detector rebuilt from it."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from scnn.errors import UserError
+from scnn.model.detector import Detector
+from scnn.model.migrations import MIGRATIONS
+from scnn.model.spec import DetectorSpec
+from scnn.network.weights import load_exactly, read_tensors
+from scnn.targets import require_trust
+
+FORMAT = 2
+KEY = "scnn"
+WEIGHTS_PREFIX = "detector."
+
+
+def header(spec: DetectorSpec, run: dict[str, Any]) -> dict[str, Any]:
+    """The checkpoint's `scnn` entry. `run` holds plain values only, so that it loads with `weights_only=True`."""
+    return {"format": FORMAT, "spec": asdict(spec), "run": run}
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    spec: DetectorSpec
+    run: dict[str, Any]  # data, data_fingerprint, engine, detect_every, method, validation, and the training so far
+    stored: dict[str, Any]  # all of the file, in the present format
+
+    @classmethod
+    def read(cls, path: Path) -> "Checkpoint":
+        if path.is_dir():
+            raise UserError(f"{path} is a folder; a run's detector is its checkpoints/best.ckpt")
+        stored = read_tensors(path)
+        own = stored.get(KEY) if isinstance(stored, dict) else None
+        if not isinstance(own, dict):
+            raise UserError(f"{path} is not an scnn checkpoint; a backbone's own weights go in backbone.weights=")
+        if own.get("format") not in range(1, FORMAT + 1):
+            raise UserError(f"{path} has format {own.get('format')}, and this release reads {FORMAT}; upgrade scnn")
+        try:
+            for migrate in MIGRATIONS[own["format"] - 1 :]:
+                migrate(stored)
+            return cls(path, DetectorSpec(**own["spec"]), own["run"], stored)
+        except (KeyError, TypeError) as error:
+            raise UserError(f"{path} is an incomplete checkpoint ({error})") from error
+
+    @property
+    def weights(self) -> dict[str, Tensor]:
+        state = self.stored.get("state_dict", {})
+        return {key.removeprefix(WEIGHTS_PREFIX): state[key] for key in state if key.startswith(WEIGHTS_PREFIX)}
+
+    def detector(self, *, trust: bool = False, **changes: Any) -> Detector:
+        """The detector in evaluation mode. `changes` may give another m, N or rule."""
+        if unknown := sorted(set(changes) - {"m", "N", "rule"}):
+            raise UserError(f"only m, N and rule can differ from the checkpoint's, not {unknown[0]}")
+        require_trust(asdict(self.spec), trust)
+        detector = Detector(self.spec.changed(**changes))
+        if detector.scheme.norm != self.spec.scheme.get("norm", detector.scheme.norm):
+            raise UserError("a detector trained with scnn.norm=paper has no per-frame network: its layers differ")
+        load_exactly(detector, self.weights, self.path)
+        return detector.eval()

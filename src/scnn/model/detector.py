@@ -1,0 +1,118 @@
+"""The detector, and the one forward pass: frames, scheme, backbone, head, detections."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from scnn.canonical.form import Canonical
+from scnn.model.spec import DetectorSpec
+from scnn.network.convert import StatisticalNetwork, convert
+from scnn.network.cutting import feature_extractor
+from scnn.network.weights import load_pretrained
+from scnn.schemes.base import Planes, Scheme
+from scnn.schemes.skipping import skipping
+from scnn.schemes.streaming import Detect, FrameLike
+from scnn.targets import build
+from scnn.tasks.base import Head, Task
+
+
+@dataclass(frozen=True)
+class Forward:
+    """Training, scoring, timing, prediction and export all run this. An engine swaps stages for faster ones."""
+
+    encode: Callable[..., Any]
+    backbone: Callable[[Any], Any]
+    spread: Callable[[Any], Tensor]
+    head: Callable[[Tensor], Tensor]
+    decode: Callable[[Tensor], Tensor]
+    capturable: bool = False  # whether it can be a CUDA graph
+
+    def raw(self, planes: Planes) -> Tensor:
+        return self.head(self.spread(self.backbone(planes)))
+
+    def detect(self, planes: Planes) -> Tensor:
+        return self.decode(self.raw(planes))
+
+    def __call__(self, frames: Tensor) -> Tensor:
+        """Snippets [B, n, 3, H, W], with pixels from 0 to 255, to [B, n, ...] detections."""
+        return self.detect(self.encode(frames)).unflatten(0, frames.shape[:2])
+
+
+class Detector(nn.Module):
+    """Detectors that differ only in m, N or rule have the same state dict."""
+
+    pixel_scale: Tensor
+    pixel_shift: Tensor
+    statistical: StatisticalNetwork
+
+    def __init__(self, spec: DetectorSpec, pretrained: Path | None = None) -> None:
+        super().__init__()
+        self.spec, self.synchronised = spec, False
+        self.task: Task = build(spec.task, "task", kind=Task)
+        self.scheme: Scheme = build(spec.scheme, "scheme", kind=Scheme)
+        network = build(spec.backbone, "backbone", kind=nn.Module)
+        if pretrained is not None:
+            load_pretrained(network, pretrained)
+        self.backbone, shape = feature_extractor(network, (spec.height, spec.width), spec.stride)
+        self.head: Head = build(spec.head, "head", self.scheme.adapt(self.backbone, shape), kind=self.task.head)
+        mean, std = (torch.tensor(values).view(3, 1, 1) for values in (spec.pixel_mean, spec.pixel_std))
+        self.register_buffer("pixel_scale", 1 / (255 * std), persistent=False)
+        self.register_buffer("pixel_shift", -mean / std, persistent=False)
+        # Kept out of the module tree: it is a second view of the backbone's layers.
+        self.__dict__["statistical"] = convert(self.backbone, self.scheme.rule or "projection", self.scheme.norm)
+        self.to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+
+    def synchronise_statistics(self) -> None:
+        self.statistical.synchronise_statistics()
+        self.synchronised = True
+
+    def features(self, planes: Planes) -> Planes:
+        if isinstance(planes, Canonical):
+            return self.statistical(planes)
+        if self.synchronised and self.training:
+            # torch's own synchronised batch norm runs on GPUs only. A form without sources is just the frames.
+            return self.statistical(Canonical.constant(planes)).mean
+        return self.backbone(planes)
+
+    @property
+    def stages(self) -> Forward:
+        """The pass on the plain layers, which training uses."""
+        return Forward(
+            partial(self.scheme.encode, scale=self.pixel_scale, shift=self.pixel_shift),
+            self.features,
+            partial(self.scheme.spread, first=getattr(self.head, "first", nn.Identity())),
+            self.head,
+            partial(self.task.decode, self.head),
+        )
+
+    def forward(self, frames: Tensor) -> Tensor:
+        return self.stages(frames)
+
+    def stream(
+        self, frames: Iterable[FrameLike], detect: Detect, batch: int = 1, every: int = 1
+    ) -> Iterator[tuple[FrameLike, Tensor]]:
+        """Each frame with its detection. `detect` sees every `every`-th frame and the last, `batch` snippets a call."""
+        return skipping(frames, lambda keys: self.scheme.stream(keys, detect, batch), self.task.interpolate, every)
+
+    def variant(self, spec: DetectorSpec) -> "Detector":
+        """Another scheme's detector, with those of these weights that fit it."""
+        with torch.random.fork_rng([]):
+            other = Detector(spec)
+        shapes = {name: value.shape for name, value in other.state_dict().items()}
+        other.load_state_dict({k: v for k, v in self.state_dict().items() if shapes.get(k) == v.shape}, strict=False)
+        return other.to(self.pixel_scale.device).train(self.training)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Traced graphs cannot be pickled, and a copy's would run the original's layers, so they are traced anew."""
+        return _rebuilt, (self.spec, self.state_dict(), self.pixel_scale.device, self.training)
+
+
+def _rebuilt(spec: DetectorSpec, weights: dict[str, Tensor], device: torch.device, training: bool) -> Detector:
+    detector = Detector(spec)
+    detector.load_state_dict(weights)
+    return detector.to(device).train(training)

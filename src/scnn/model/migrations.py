@@ -1,0 +1,29 @@
+"""Each function takes a checkpoint's contents from one released format to the next, in place."""
+
+from typing import Any
+
+
+def _from_format_1(stored: dict[str, Any]) -> None:
+    spec, run = stored["scnn"]["spec"], stored["scnn"]["run"]
+    _rename_width(spec["backbone"])
+    single_cell = {key: spec.pop(key) for key in ("anchors", "softplus_beta")}
+    grid = spec["head"] == "grid"
+    spec["head"] = {"_target_": f"scnn.tasks.box.{'GridHead' if grid else 'SingleCellHead'}"}
+    spec["head"] |= {"hidden": spec.pop("hidden"), **({} if grid else single_cell)}
+    spec["task"] = {"_target_": "scnn.tasks.box.BoxTask", "degree": run.pop("loss_degree")}
+    spec["scheme"] = {"_target_": "scnn.schemes.Snippet", **{key: spec.pop(key) for key in ("m", "N", "rule", "norm")}}
+    run["data"]["_target_"] = f"scnn.data.sources.{run['data']['name']}"
+    stored["scnn"]["format"] = 2
+
+
+def _rename_width(description: Any) -> None:
+    if isinstance(description, dict):
+        if str(description.get("_target_")).startswith("scnn.network.backbones.") and "width" in description:
+            description["channel_factor"] = description.pop("width")
+        description = list(description.values())
+    if isinstance(description, list):
+        for item in description:
+            _rename_width(item)
+
+
+MIGRATIONS = (_from_format_1,)

@@ -1,0 +1,37 @@
+"""All that is needed to build a detector, in plain values."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from scnn.errors import UserError
+from scnn.targets import Description
+
+SNIPPET = "scnn.schemes.Snippet"
+
+
+@dataclass(frozen=True)
+class DetectorSpec:
+    """`height` and `width` are the input's pixels. `stride` takes the backbone's last map at that stride."""
+
+    backbone: Description
+    height: int
+    width: int
+    head: Description = field(default_factory=lambda: {"_target_": "scnn.tasks.box.SingleCellHead"})
+    task: Description = field(default_factory=lambda: {"_target_": "scnn.tasks.box.BoxTask"})
+    scheme: Description = field(default_factory=lambda: {"_target_": SNIPPET})
+    stride: int | None = None
+    pixel_mean: tuple[float, ...] = (0.5, 0.5, 0.5)
+    pixel_std: tuple[float, ...] = (0.25, 0.25, 0.25)
+
+    def __post_init__(self) -> None:
+        if len(self.pixel_mean) != 3 or len(self.pixel_std) != 3 or min(self.pixel_std) <= 0:
+            raise UserError("backbone.mean and backbone.std take three numbers each, and std must be positive")
+
+    def changed(self, **changes: Any) -> "DetectorSpec":
+        """With other arguments for the scheme, such as another m."""
+        return replace(self, scheme=self.scheme | changes)
+
+    @property
+    def twin(self) -> "DetectorSpec":
+        """The same network on every frame, whatever this one's scheme."""
+        return replace(self, scheme={"_target_": SNIPPET, "m": None})

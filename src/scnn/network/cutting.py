@@ -1,0 +1,78 @@
+"""A backbone cut at one of its feature maps."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, fx, nn
+
+from scnn.errors import UserError, first_line
+from scnn.network.tracing import trace
+
+
+class _Replay(fx.Interpreter):
+    def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
+        """When it is traced again, a function that has a user's rule must stay one call."""
+        if args and isinstance(args[0], fx.Proxy):
+            return args[0].tracer.create_proxy("call_function", target, args, kwargs)
+        return target(*args, **kwargs)
+
+
+class FeatureMap(nn.Module):
+    """A network cut short at one of its feature maps. Its layers keep their names."""
+
+    def __init__(self, network: nn.Module, shape: torch.Size, example: Tensor) -> None:
+        super().__init__()
+        graphs = {mode: trace(network, training=mode) for mode in (False, True)}
+        for traced in graphs.values():
+            last = [node for node, found in _map_shapes(traced, network, example).items() if found == shape][-1]
+            *nodes, output = traced.graph.nodes
+            output.args = (last,)
+            for node in reversed(nodes[nodes.index(last) + 1 :]):
+                traced.graph.erase_node(node)
+            traced.graph.eliminate_dead_code(lambda node: node.op in ("placeholder", "output") or "add_" in node.name)
+            traced.delete_all_unused_submodules()
+        self.network = graphs[True].network
+        self._graphs = {mode: traced.graph for mode, traced in graphs.items()}
+        # Constants that the network makes as it runs.
+        for name, value in graphs[True].named_buffers(recurse=False):
+            self.register_buffer(name, value, persistent=False)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        return _Replay(self, graph=self._graphs[self.training]).run(frames)
+
+
+def _map_shapes(traced: fx.GraphModule, network: nn.Module, example: Tensor) -> dict[fx.Node, torch.Size]:
+    """The shape of each feature map in the graph, found by running it."""
+    state = {name: value.clone() for name, value in network.named_buffers()}
+    interpreter = fx.Interpreter(traced, garbage_collect_values=False)
+    with torch.no_grad():
+        interpreter.run(example)
+        for name, value in network.named_buffers():
+            value.copy_(state[name])
+    return {
+        node: value.shape
+        for node, value in interpreter.env.items()
+        if node.op != "output" and isinstance(value, Tensor) and value.dim() == 4 and len(value) == len(example)
+    }
+
+
+def feature_extractor(network: nn.Module, size: tuple[int, int], stride: int | None) -> tuple[nn.Module, torch.Size]:
+    """The network up to its last feature map, or its last one at `stride`, and that map's [C, H, W]."""
+    example = torch.zeros(2, 3, *size)
+    network.eval()
+    try:
+        with torch.no_grad():
+            output = network(example)
+    except Exception as error:
+        raise UserError(f"the backbone cannot run on {size[1]}x{size[0]} frames: {first_line(error)}") from error
+    if stride is None and isinstance(output, Tensor) and output.dim() == 4:
+        return network, output.shape[1:]
+    shapes = [
+        shape
+        for shape in _map_shapes(trace(network, training=False), network, example).values()
+        if shape[2:].numel() > 1
+        and (stride is None or round(size[0] / shape[2]) == round(size[1] / shape[3]) == stride)
+    ]
+    if not shapes:
+        raise UserError(f"the backbone has no feature map{f' at head.stride={stride}' if stride else ''}")
+    return FeatureMap(network, shapes[-1], example), shapes[-1][1:]

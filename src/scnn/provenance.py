@@ -1,0 +1,60 @@
+"""Digests of source code, so that an edit never returns a result of the code before it."""
+
+import ast
+import inspect
+import sys
+from collections.abc import Iterator
+from functools import cache
+from importlib.util import resolve_name
+from pathlib import Path
+from typing import Any
+
+from scnn.files import content_digest, digest
+from scnn.targets import foreign_targets, resolve
+
+PACKAGE = Path(__file__).parent
+
+
+@cache
+def own_code(*patterns: str) -> str:
+    """Of this package's files that match."""
+    return digest([content_digest(path) for pattern in patterns for path in sorted(PACKAGE.glob(pattern))])
+
+
+def users_code(description: Any, part: str) -> str | None:
+    """Of the modules that define a description's foreign targets, and of the user's modules that those import."""
+    files: dict[str, Path] = {}
+    for target in foreign_targets(description):
+        defining = inspect.getmodule(resolve({"_target_": target}, part))
+        for name in (target.rpartition(".")[0], getattr(defining, "__name__", "")):
+            if path := getattr(sys.modules.get(name), "__file__", None):
+                _collect(name, Path(path), files)
+    return digest({name: content_digest(path) for name, path in files.items()}) if files else None
+
+
+def _collect(name: str, path: Path, files: dict[str, Path]) -> None:
+    if name in files:
+        return
+    files[name] = path
+    if path.suffix == ".py" and not _is_library(path):
+        package = name if path.stem == "__init__" else name.rpartition(".")[0]
+        for imported in _imports(path, package):
+            # Looked up as files: what a process happens to have imported must not change the digest.
+            stems = (Path(folder, *imported.split(".")) for folder in sys.path)
+            places = (place for stem in stems for place in (stem / "__init__.py", Path(f"{stem}.py")))
+            if (found := next(filter(Path.is_file, places), None)) and not _is_library(found):
+                _collect(imported, found, files)
+
+
+def _is_library(path: Path) -> bool:
+    homes = (PACKAGE, Path(ast.__file__).parent)
+    return bool({"site-packages", "dist-packages"} & set(path.parts)) or any(map(path.is_relative_to, homes))
+
+
+def _imports(path: Path, package: str) -> Iterator[str]:
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and (package or not node.level):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (module, *(f"{module}.{alias.name}" for alias in node.names))

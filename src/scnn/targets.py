@@ -1,0 +1,116 @@
+"""Parts from their descriptions: a `_target_` and that target's arguments. Hydra's convention, without Hydra."""
+
+import importlib
+import inspect
+import pkgutil
+import re
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any
+
+from scnn.errors import UserError, first_line
+
+Description = dict[str, Any]
+
+HYDRA_KEYS = ("_target_", "_args_", "_partial_", "_convert_", "_recursive_")
+# Whole names only: a prefix would let `torchvision.models.resnet.torch.load` through.
+OWN_PARTS = re.compile(r"scnn\.(network\.backbones|tasks\.\w+|schemes|data\.sources)")
+TORCH_PARTS = {"torch.nn": "Module", "torch.optim": "Optimizer", "torch.optim.lr_scheduler": "LRScheduler"}
+# timm's other arguments can name files, addresses and code to load.
+TIMM_ARGUMENTS = {"_target_", "model_name", "pretrained", "features_only", "out_indices", "output_stride"}
+TIMM_ARGUMENTS |= {"num_classes", "global_pool", "drop_rate", "drop_path_rate"}
+
+
+def resolve(description: Any, part: str) -> Any:
+    """The class or function that a description names."""
+    if not isinstance(description, Mapping) or "_target_" not in description:
+        raise UserError(f"{part} needs a _target_: the class or function that builds it")
+    try:
+        return pkgutil.resolve_name(description["_target_"])
+    except Exception as error:
+        raise UserError(
+            f"cannot import {part}._target_={description['_target_']}: {first_line(error)}. Put its module in the "
+            "working folder, in --config-dir or on PYTHONPATH; torchvision and timm come with the 'zoo' extra"
+        ) from error
+
+
+def offered(description: Description, part: str, **values: Any) -> Description:
+    """The description with those of the values that its target takes and that it does not set itself."""
+    target, names = resolve(description, part), set()
+    for function in (
+        [vars(kind)["__init__"] for kind in target.__mro__[:-1] if "__init__" in vars(kind)]
+        if inspect.isclass(target)
+        else [target]
+    ):
+        parameters = inspect.signature(function).parameters
+        names |= set(parameters)
+        if not any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values()):
+            break
+    return {name: value for name, value in values.items() if name in names} | description
+
+
+def build(description: Any, part: str, *args: Any, kind: type = object) -> Any:
+    """Call the target with `args` and then its own arguments. `part` is its key in the config, for messages."""
+    target = resolve(description, part)
+    args += tuple(argument(description.get("_args_", []), part))
+    kwargs = {key: argument(value, f"{part}.{key}") for key, value in description.items() if key not in HYDRA_KEYS}
+    try:
+        built = partial(target, *args, **kwargs) if description.get("_partial_") else target(*args, **kwargs)
+    except UserError:
+        raise
+    except Exception as error:
+        raise UserError(f"cannot build {part} with {description['_target_']}: {first_line(error)}") from error
+    if not isinstance(built, kind):
+        wanted = f"{kind.__module__}.{kind.__name__}"
+        raise UserError(f"{part}._target_={description['_target_']} gave a {type(built).__name__}, not a {wanted}")
+    return built
+
+
+def argument(value: Any, part: str) -> Any:
+    """The value with each description in it built."""
+    if isinstance(value, list | tuple):
+        return [argument(item, part) for item in value]
+    if not isinstance(value, Mapping):
+        return value
+    return build(value, part) if "_target_" in value else {key: argument(item, part) for key, item in value.items()}
+
+
+def foreign_targets(value: Any) -> Iterator[str]:
+    """The targets, at any depth, that are neither scnn's own parts nor those of the supported libraries."""
+    if isinstance(value, Mapping):
+        if "_target_" in value and not _is_supported(value):
+            yield str(value["_target_"])
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from foreign_targets(item)
+
+
+def require_trust(stored: Any, trust: bool) -> None:
+    """A file from elsewhere must not choose what code runs."""
+    if not trust and (name := next(foreign_targets(stored), None)):
+        raise UserError(
+            f"the checkpoint calls {name!r}, which is not a known constructor with safe arguments. "
+            "If you trust the checkpoint, pass trust=true (trust=True in Python)"
+        )
+
+
+def _is_supported(description: Mapping[str, Any]) -> bool:
+    module, _, name = str(description["_target_"]).rpartition(".")
+    if OWN_PARTS.fullmatch(module):
+        return name in getattr(_library(module), "__all__", ())
+    if module in TORCH_PARTS:
+        found = getattr(_library(module), name, None)
+        return isinstance(found, type) and issubclass(found, getattr(_library(module), TORCH_PARTS[module]))
+    if module == "torchvision.models":
+        return name in _library(module).list_models() and "_args_" not in description
+    if (module, name) == ("timm", "create_model"):
+        return set(description) <= TIMM_ARGUMENTS and not set(":/") & set(str(description.get("model_name")))
+    return False
+
+
+def _library(name: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except (ImportError, RuntimeError) as error:
+        raise UserError(f"cannot import {name}: {first_line(error)}. torchvision is in the 'zoo' extra") from error

@@ -1,0 +1,78 @@
+"""The interface of a task. Targets and detections are tensors with a row for each frame, in fractions of the frame."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from torch import Tensor, nn
+
+Scores = dict[str, Any]
+
+
+class Head(nn.Module, ABC):
+    """From feature maps [F, C, H, W] to a task's raw output. It is built with the maps' [C, H, W].
+
+    A convolution named `first` is run for it, before `forward`. Being linear, it can then run once for a whole snippet.
+    """
+
+    def prepare(self, targets: Tensor) -> None:
+        """See the training frames' visible targets, once, before training from scratch."""
+
+
+class Term(NamedTuple):
+    """One named part of the loss. The function takes what the task's `match` returns, and gives a scalar."""
+
+    weight: float
+    function: Callable[[Any], Tensor]
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    """The labels of adjacent frames of one clip."""
+
+    clip: str
+    category: str
+    video: str
+    frame_rate: float
+    times: Tensor
+    targets: Tensor
+
+
+class Task(ABC):
+    head: type[Head] = Head  # what its heads derive from
+    objective: str  # the score that chooses the best checkpoint; higher is better
+    headline: tuple[str, ...]  # the scores that training logs
+
+    @abstractmethod
+    def loss_terms(self, *_: Any, **settings: Any) -> dict[str, Term]:
+        """Its own terms. The settings are the config's `loss.*` keys."""
+
+    @abstractmethod
+    def match(self, head: Any, raw: Tensor, targets: Tensor, times: Tensor) -> Any:
+        """What loss terms see, for the head's output on B * n frames with targets [B, n, ...] at times [B, n]."""
+
+    @abstractmethod
+    def decode(self, head: Any, raw: Tensor) -> Tensor:
+        """Each frame's detection."""
+
+    @abstractmethod
+    def interpolate(self, before: Tensor, after: Tensor, fractions: Tensor) -> Tensor:
+        """The detections at each of the fractions of the way between two frames' detections."""
+
+    @abstractmethod
+    def score(self, found: Sequence[tuple[Labelled, Tensor]]) -> Scores:
+        """Plain values, among them `headline` and `frames`."""
+
+    @abstractmethod
+    def records(self, frame: int, time: float, detection: Tensor, size: tuple[int, int]) -> Sequence[Any]:
+        """A detection as users get it: named tuples, in pixels of a frame of this width and height."""
+
+    @abstractmethod
+    def draw(self, pixels: np.ndarray, detection: Tensor, target: Tensor | None = None) -> np.ndarray:
+        """A copy of the frame that shows the detection, and the label if it is given."""
+
+    def blind_guesses(self, training: Sequence[Labelled], scored: Sequence[Labelled]) -> dict[str, Scores]:
+        """By name, what guesses score that never see a pixel."""
+        return {}

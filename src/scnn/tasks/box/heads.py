@@ -1,0 +1,147 @@
+"""Heads: conv-relu-conv-relu-conv from a frame's feature map to its box and confidence."""
+
+from abc import abstractmethod
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from scnn.errors import require_range
+from scnn.tasks.base import Head
+from scnn.tasks.box.geometry import closest_shape, cluster_anchors
+
+Kernel = int | tuple[int, int]
+
+
+class Match(NamedTuple):
+    """The K candidates of each of F frames that answer for its target."""
+
+    boxes: Tensor  # [F, K, 4]
+    shares: Tensor  # [F, K], summing to 1
+    confidence_loss: Tensor  # [F]
+
+
+class BoxHead(Head):
+    """What the box task asks of a head. `raw` is whatever its `forward` returns."""
+
+    @abstractmethod
+    def detect(self, raw: Tensor) -> Tensor:
+        """[F, 5]: each frame's box and its confidence."""
+
+    @abstractmethod
+    def match(self, raw: Tensor, targets: Tensor, present: Tensor) -> Match:
+        """`targets` is [F, 4], and means nothing where `present` is false."""
+
+    def distance(self, boxes: Tensor, targets: Tensor) -> Tensor:
+        """The coordinate error, summed over the last axis."""
+        return (boxes - targets).square().sum(-1)
+
+
+class AnchorHead(BoxHead):
+    """Three convolutions that give a candidate box for each cell and anchor."""
+
+    anchors: Tensor  # [A, 2]
+
+    def __init__(self, channels: int, hidden: int, kernels: list[Kernel], padding: int, anchors: int) -> None:
+        super().__init__()
+        self.first = nn.Conv2d(channels, hidden, kernels[0], padding=padding)
+        self.second = nn.Conv2d(hidden, hidden, kernels[1])
+        self.last = nn.Conv2d(hidden, anchors * 5, kernels[2])
+        self.register_buffer("anchors", torch.full((anchors, 2), 0.1))
+
+    def prepare(self, targets: Tensor) -> None:
+        self.anchors.copy_(cluster_anchors(targets[:, 2:], len(self.anchors)))
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        """[F, H, W, A, 5]."""
+        hidden = self.second(hidden.relu()).relu()
+        # A bfloat16 coordinate is too coarse for a target of a few pixels.
+        with torch.autocast(hidden.device.type, enabled=False):
+            raw = self.last(hidden.to(self.last.weight.dtype))
+        return raw.permute(0, 2, 3, 1).unflatten(3, (-1, 5))
+
+    def detect(self, raw: Tensor) -> Tensor:
+        """The most confident candidate: [F, 5], a box and its confidence."""
+        confidence, best = self.confidences(raw[..., 4].flatten(1)), raw[..., 4].flatten(1).argmax(1, keepdim=True)
+        return torch.cat([pick(self.decode(raw), best)[:, 0], confidence.gather(1, best)], 1)
+
+    @abstractmethod
+    def decode(self, raw: Tensor) -> Tensor:
+        """Every candidate's box: [F, H * W * A, 4]."""
+
+    @abstractmethod
+    def confidences(self, logits: Tensor) -> Tensor: ...
+
+
+def pick(boxes: Tensor, index: Tensor) -> Tensor:
+    return boxes.gather(1, index[..., None].expand(-1, -1, 4))
+
+
+class SingleCellHead(AnchorHead):
+    """The paper's head (Eq. 22): unpadded convolutions shrink the map to one cell."""
+
+    def __init__(self, shape: torch.Size, hidden: int = 256, anchors: int = 5, softplus_beta: float = 1.0) -> None:
+        require_range("head.anchors", anchors, 1, 4096)
+        require_range("head.softplus_beta", softplus_beta, 1e-12)
+        channels, height, width = shape
+        kernels: list[Kernel] = [((height + 4 - step) // 3, (width + 4 - step) // 3) for step in range(3)]
+        super().__init__(channels, hidden, kernels, 0, anchors)
+        self.softplus_beta = softplus_beta
+        with torch.no_grad():  # start at the anchors' own sizes
+            assert self.last.bias is not None
+            self.last.bias.view(anchors, 5)[:, 2:4] = torch.tensor(softplus_beta).expm1().log() / softplus_beta
+
+    def decode(self, raw: Tensor) -> Tensor:
+        sizes = self.anchors * F.softplus(raw[..., 2:4], self.softplus_beta)
+        return torch.cat([raw[..., :2].sigmoid(), sizes], -1).flatten(1, 3)
+
+    def confidences(self, logits: Tensor) -> Tensor:
+        return logits.sigmoid()
+
+    def match(self, raw: Tensor, targets: Tensor, present: Tensor) -> Match:
+        anchor = closest_shape(targets[:, 2:], self.anchors)[:, None]
+        logits = raw[..., 4].flatten(1)
+        wanted = torch.zeros_like(logits).scatter_(1, anchor, present[:, None].to(logits.dtype))
+        confidence_loss = (logits.sigmoid() - wanted).square().sum(1)
+        return Match(pick(self.decode(raw), anchor), torch.ones_like(logits[:, :1]), confidence_loss)
+
+
+class GridHead(AnchorHead):
+    """A box in every cell. The cells compete in one softmax, with a fixed logit of 0 for "no target"."""
+
+    def __init__(self, shape: torch.Size, hidden: int = 256) -> None:
+        super().__init__(shape[0], hidden, [3, 1, 1], 1, anchors=1)
+
+    def decode(self, raw: Tensor) -> Tensor:
+        height, width = raw.shape[1:3]
+        x = (torch.arange(width, device=raw.device)[:, None] + 0.5 + raw[..., 0]) / width
+        y = (torch.arange(height, device=raw.device)[:, None, None] + 0.5 + raw[..., 1]) / height
+        sizes = self.anchors * raw[..., 2:4].clamp(-6, 6).exp()
+        return torch.cat([x[..., None], y[..., None], sizes], -1).flatten(1, 3)
+
+    def confidences(self, logits: Tensor) -> Tensor:
+        """The chance that there is a target, in whichever cell."""
+        return logits.logsumexp(1, keepdim=True).sigmoid().expand_as(logits)
+
+    def match(self, raw: Tensor, targets: Tensor, present: Tensor) -> Match:
+        """The four cells around the target's centre share it bilinearly, so a near miss still gives a good box."""
+        height, width = raw.shape[1:3]
+        rows, row_shares = _neighbours(targets[:, 1], height)
+        columns, column_shares = _neighbours(targets[:, 0], width)
+        cells = (rows[:, :, None] * width + columns[:, None]).flatten(1)
+        shares = (row_shares[:, :, None] * column_shares[:, None]).flatten(1)
+        logits = raw[..., 4].flatten(1)
+        confidence_loss = F.softplus(logits.logsumexp(1)) - present * (logits.gather(1, cells) * shares).sum(1)
+        return Match(pick(self.decode(raw), cells), shares, confidence_loss)
+
+    def distance(self, boxes: Tensor, targets: Tensor) -> Tensor:
+        """Relative to the target's size, as IoU is. The logarithm keeps far misses from ruling the gradient."""
+        sizes = targets[..., 2:].detach().clamp_min(1e-3)
+        return ((boxes - targets).abs() / torch.cat([sizes, sizes], -1)).log1p().sum(-1)
+
+
+def _neighbours(position: Tensor, cells: int) -> tuple[Tensor, Tensor]:
+    place = (position * cells - 0.5).clamp(0, cells - 1)
+    low, beyond = place.floor().long(), place.frac()
+    return torch.stack([low, (low + 1).clamp_max(cells - 1)], 1), torch.stack([1 - beyond, beyond], 1)

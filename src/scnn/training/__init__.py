@@ -1,0 +1,1 @@
+"""The LightningModule and its callbacks, on plain arguments."""

@@ -1,0 +1,71 @@
+"""Checkpoints, each written whole or not at all."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import torch
+from pytorch_lightning import Trainer
+from pytorch_lightning.callbacks import Checkpoint
+from pytorch_lightning.plugins.io import TorchCheckpointIO
+
+from scnn.files import atomic
+from scnn.model.checkpoint import Checkpoint as Stored
+
+
+class AtomicCheckpointIO(TorchCheckpointIO):
+    """Lightning's own goes through the system's temporary folder, which may be on another file system."""
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        with atomic(Path(path)) as scratch, scratch.open("wb") as file:
+            torch.save(checkpoint, file)
+
+
+class Last(Checkpoint):
+    """Saves the end of each epoch, where a training resumes."""
+
+    def __init__(self, last: Path) -> None:
+        self.last = last
+
+    def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
+        trainer.save_checkpoint(self.last, weights_only=False)
+
+    def on_validation_end(self, trainer: Trainer, module: Any) -> None:
+        if not trainer.sanity_checking and trainer.is_global_zero:
+            scores = ", ".join(f"{key} {module.record['validation'][key]:.1f}" for key in module.detector.task.headline)
+            print(f"after {module.record['spent']['frames']:,} frames: validation {scores}", flush=True)
+
+
+class BestAndLast(Last):
+    """Also saves the weights with the highest validation objective. The file itself holds the score to beat."""
+
+    def __init__(self, best: Path, last: Path) -> None:
+        self.best, self.last = best, last
+
+    def setup(self, trainer: Trainer, module: Any, stage: str) -> None:
+        self.objective = module.detector.task.objective
+        self.score = Stored.read(self.best).run["validation"][self.objective] if self.best.exists() else -math.inf
+        trainer.strategy.barrier()
+
+    def on_validation_end(self, trainer: Trainer, module: Any) -> None:
+        super().on_validation_end(trainer, module)
+        if not trainer.sanity_checking and (score := module.record["validation"][self.objective]) > self.score:
+            self.score = score
+            trainer.save_checkpoint(self.best, weights_only=True)
+
+
+class Handover(Last):
+    """Ends a training after a share of its steps, and saves it there for others to go on with."""
+
+    def __init__(self, path: Path, last: Path, share: float) -> None:
+        self.path, self.last, self.share, self.saved = path, last, share, False
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
+        if not self.saved and trainer.global_step >= max(1, int(self.share * trainer.estimated_stepping_batches)):
+            self.on_train_end(trainer)
+            trainer.should_stop = True
+
+    def on_train_end(self, trainer: Trainer, module: Any = None) -> None:
+        if not self.saved:  # a callback of the user's may end it sooner
+            self.saved = True
+            trainer.save_checkpoint(self.path, weights_only=False)

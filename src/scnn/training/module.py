@@ -1,0 +1,179 @@
+"""The LightningModule."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from time import perf_counter
+from typing import Any, Self
+
+import torch
+from pytorch_lightning import LightningModule
+from torch import Tensor
+
+from scnn.data.module import Batch, VideoData
+from scnn.data.replay import CachedFrame, replay
+from scnn.errors import UserError
+from scnn.model import checkpoint
+from scnn.model.checkpoint import Checkpoint
+from scnn.model.detector import Detector
+from scnn.model.spec import DetectorSpec
+from scnn.network.weights import load_exactly
+from scnn.schemes.streaming import stacked
+from scnn.targets import require_trust
+from scnn.training.gathering import Gathered
+from scnn.training.loss import Loss
+from scnn.training.optimising import Optimising
+
+SCORED_FRAMES = 64  # a call
+
+
+class DetectorModule(LightningModule):
+    """`loss` holds the config's `loss.*` keys, and `pretrained` is a file of the backbone's weights.
+
+    The remaining arguments are those of `Optimising`.
+    """
+
+    def __init__(
+        self, spec: DetectorSpec, loss: dict[str, Any] | None = None, pretrained: Path | None = None, **optimising: Any
+    ) -> None:
+        super().__init__()
+        self.optimising = Optimising(**optimising)
+        self.save_hyperparameters({"loss": loss, **asdict(self.optimising)})
+        self.detector = Detector(spec, pretrained)
+        self.loss = Loss(self.detector.task, **loss or {})
+        self.gathered = Gathered()
+        self.prepared = False  # whether the head has seen the training targets
+        # Checkpoints store this. `warm` says that batch norm's statistics were learnt before the first snippet.
+        self.record: dict[str, Any] = {"backbone": spec.backbone["_target_"], "engine": "compiled", "detect_every": 1}
+        self.record |= {"spent": {"frames": 0, "seconds": 0.0, "waiting": 0.0}, "warm": False, "validation": {}}
+
+    @classmethod
+    def load_from_checkpoint(  # type: ignore[override]
+        cls, checkpoint_path: Any, map_location: Any = "cpu", *, trust: bool = False, **changes: Any
+    ) -> Self:
+        """As Lightning's, but it opens every released format, and calls a part of the user's only with `trust`."""
+        stored = Checkpoint.read(Path(checkpoint_path))
+        settings = stored.stored.get("hyper_parameters", {})
+        require_trust([asdict(stored.spec), settings], trust)
+        strict, _ = changes.pop("strict", True), changes.pop("weights_only", None)
+        module = cls(**{"spec": stored.spec} | settings | changes)
+        module.restore(stored, strict is not False)
+        return module.to(map_location or "cpu")
+
+    def restore(self, stored: Checkpoint, strict: bool = True) -> None:
+        self.load_state_dict(stored.stored["state_dict"], strict)
+        self.on_load_checkpoint(stored.stored)
+
+    def start_from(self, start: Checkpoint) -> None:
+        """Take a trained detector's weights, to tune them."""
+        load_exactly(self.detector, start.weights, start.path)
+        self.prepared = self.record["warm"] = True
+
+    @property
+    def data(self) -> VideoData:
+        return self.trainer.datamodule  # type: ignore[attr-defined]
+
+    def forward(self, frames: Tensor) -> Tensor:
+        return self.detector(frames)
+
+    def setup(self, stage: str) -> None:
+        data, spec = self.data, self.detector.spec
+        if (data.height, data.width) != (spec.height, spec.width):
+            raise UserError(f"the frames are {data.width}x{data.height} px, the detector's {spec.width}x{spec.height}")
+        if not self.prepared:
+            self.detector.head.prepare(data.dataset.visible_targets("train"))
+            self.prepared = True
+
+    def on_fit_start(self) -> None:
+        if self.trainer.world_size > 1:
+            self.detector.synchronise_statistics()
+
+    def losses(self, raw: Tensor, targets: Tensor, times: Tensor) -> dict[str, Tensor]:
+        with torch.autocast(self.device.type, enabled=False):
+            return self.loss(self.detector.task.match(self.detector.head, raw, targets, times))
+
+    def training_step(self, batch: Batch, _: int) -> Tensor:
+        # A few snippets are too few for batch statistics, so those learnt from unrelated frames are kept.
+        self.record["warm"] |= batch.unrelated
+        if self.detector.backbone.training == (frozen := self.record["warm"] and not batch.unrelated):
+            self.detector.backbone.train(not frozen)
+        stages = self.detector.stages
+        planes = stages.encode(batch.frames.to(self.dtype), seed=batch.seed)
+        self.record["spent"]["waiting"] += perf_counter() - self.mark  # reading, augmentation and extraction
+        self.record["spent"]["frames"] += batch.times.numel() * self.trainer.world_size
+        terms = self.losses(stages.raw(planes), batch.targets, batch.times)
+        if not terms["loss"].isfinite():
+            shown = ", ".join(f"{name} {term:.3g}" for name, term in terms.items())
+            raise UserError(
+                f"the loss is not finite at step {self.global_step} ({shown}). Lower recipe.lr or the loss weights"
+            )
+        self.log("train/loss", loss := terms.pop("loss"), prog_bar=True, batch_size=1)
+        self.log_dict({f"train/{name}": term for name, term in terms.items()}, batch_size=1)
+        self.log("lr", self.trainer.optimizers[0].param_groups[0]["lr"], batch_size=1)
+        return loss
+
+    def on_train_start(self) -> None:
+        self.mark = perf_counter()
+
+    on_train_epoch_start = on_validation_end = on_train_start
+
+    def on_train_batch_end(self, outputs: Any, batch: Batch, _: int) -> None:
+        now = perf_counter()
+        self.record["spent"]["seconds"] += now - self.mark
+        self.mark = now
+
+    def _score_step(self, part: str, index: int) -> None:
+        data, stages, losses = self.data, self.detector.stages, []
+        segment = data.dataset.split[part][index]
+
+        def detect(snippets: Sequence[Sequence[CachedFrame]]) -> Tensor:
+            numbers = torch.tensor([[frame.number for frame in snippet] for snippet in snippets])
+            times = torch.from_numpy(data.dataset.clips[segment.clip].times)[numbers].to(self.device)
+            raw = stages.raw(stages.encode(stacked(snippets).to(self.device).to(self.dtype)))
+            loss = self.losses(raw, data.dataset.targets[segment.clip][numbers].to(self.device), times)["loss"]
+            losses.append((loss.item(), numbers.numel()))
+            return stages.decode(raw).float().unflatten(0, numbers.shape)
+
+        batch = max(1, SCORED_FRAMES // self.detector.scheme.span)
+        found = self.detector.stream(replay(data.dataset, data.cache, segment), detect, batch, data.every)
+        detections = torch.stack([detection for _, detection in found])
+        loss = sum(value * frames for value, frames in losses) / sum(frames for _, frames in losses)
+        self.gathered.update(index, detections, loss)
+
+    def _scores(self, part: str) -> dict[str, float]:
+        rows, dataset, task = self.gathered.compute(), self.data.dataset, self.detector.task
+        self.gathered.reset()
+        scores = task.score([(dataset.labels(dataset.split[part][index]), found) for index, found, _ in rows])
+        loss = sum(loss * len(found) for _, found, loss in rows) / sum(len(found) for _, found, _ in rows)
+        self.log_dict({f"{part}/{name}": scores[name] for name in task.headline} | {f"{part}/loss": loss})
+        return {name: scores[name] for name in (*task.headline, "frames")}
+
+    def validation_step(self, segment: int, _: int) -> None:
+        self._score_step("val", segment)
+
+    def test_step(self, segment: int, _: int) -> None:
+        self._score_step("test", segment)
+
+    def on_validation_epoch_end(self) -> None:
+        self.record |= {"validation": self._scores("val"), "validated_frames": self.record["spent"]["frames"]}
+        self.log("data_wait", data_wait(self.record["spent"]))
+
+    def on_test_epoch_end(self) -> None:
+        self._scores("test")
+
+    def configure_optimizers(self) -> Any:
+        return self.optimising.configure(list(self.parameters()), self.trainer.estimated_stepping_batches)
+
+    def on_save_checkpoint(self, stored: dict[str, Any]) -> None:
+        dataset = self.data.dataset
+        data = {"data": dataset.description, "data_fingerprint": dataset.fingerprint, "detect_every": self.data.every}
+        stored[checkpoint.KEY] = checkpoint.header(self.detector.spec, self.record | data)
+
+    def on_load_checkpoint(self, stored: dict[str, Any]) -> None:
+        run, self.prepared = stored[checkpoint.KEY]["run"], True
+        self.record |= {"spent": dict(run["spent"]), "warm": run.get("warm", True)}
+        self.record |= {"validation": run["validation"], "validated_frames": run.get("validated_frames")}
+
+
+def data_wait(spent: dict[str, float]) -> float:
+    return 100 * spent["waiting"] / max(spent["seconds"], 1e-9)

@@ -1,0 +1,107 @@
+import json
+import sys
+
+import pytest
+import torch
+from commands import QUICK, call, curve, results
+
+from scnn import provenance
+from scnn.model.checkpoint import Checkpoint
+
+WORDS = ["train", *QUICK, "wandb.mode=disabled"]
+
+
+def stamps(folder, pattern="runs/*/checkpoints/*.ckpt"):
+    return {path: path.stat().st_mtime_ns for path in folder.glob(f"outputs/{pattern}")}
+
+
+def test_an_scnn_learns_on_snippets_alone(elsewhere):
+    call(
+        *WORDS,
+        "data.clips=40",
+        "head=grid",
+        "head.stride=8",
+        "recipe.per_frame_share=0",
+        "scnn.m=3",
+        "scnn.N=4",
+        "recipe.batch_snippets=8",
+        "trainer.max_epochs=4",
+        "recipe.lr=0.005",
+    )
+    (result,) = results(elsewhere / "outputs")
+    assert result["hit_rate"] > 40 > 10 > result["blind"]["mean_box"]["hit_rate"]
+
+
+def test_another_engine_or_scoring_measures_again_and_keeps_both(elsewhere, capsys):
+    call(*WORDS)
+    before, (first,) = stamps(elsewhere), results(elsewhere / "outputs")
+    call(*WORDS, "engine=compiled", "scoring.every=[1,2]")
+    (second,) = results(elsewhere / "outputs")
+    assert (second["engine"], len(second["points"])) == ("kernels", 2)
+    assert second["mean_iou"] == pytest.approx(first["mean_iou"], abs=0.01)
+    call(*WORDS)
+    assert "already finished" in capsys.readouterr().out and results(elsewhere / "outputs") == [first]
+    assert stamps(elsewhere) == before and len(list(elsewhere.rglob("result.json"))) == 2
+
+
+def test_other_hardware_measures_again(elsewhere, monkeypatch):
+    call(*WORDS, "scnn.m=null")
+    before = stamps(elsewhere)
+    monkeypatch.setattr("scnn.engine.hardware.describe", lambda _: "another machine")
+    call(*WORDS, "scnn.m=null")
+    assert results(elsewhere / "outputs")[0]["hardware"] == "another machine" and stamps(elsewhere) == before
+
+
+def test_accuracy_outlives_a_failed_timing(elsewhere, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("scnn.experiment.result.against_twin", lambda *_: 1 / 0)
+        call(*WORDS, "scnn.m=null")
+    (saved,) = (json.loads(path.read_text()) for path in elsewhere.glob("outputs/runs/*/untimed*.json"))
+    monkeypatch.setattr("scnn.measuring.scoring.Scorer.score", None)
+    call(*WORDS, "scnn.m=null")
+    assert results(elsewhere / "outputs")[0]["mean_iou"] == saved["mean_iou"]
+
+
+def test_force_trains_again_the_stage_too(elsewhere):
+    call(*WORDS)
+    before = stamps(elsewhere, "**/*.ckpt")
+    call(*WORDS, "force=true")
+    after = stamps(elsewhere, "**/*.ckpt")
+    assert len(before) == 3 and all(after[path] > stamp for path, stamp in before.items())
+
+
+def test_a_shared_stage_gives_what_a_run_gives_alone(elsewhere, capsys):
+    words = [*WORDS, "trainer.max_epochs=2", "trainer.log_every_n_steps=1"]
+    call(*words, "scnn.m=2", "outputs=shared")
+    for folder in ("shared", "alone"):
+        call(*words, "scnn=fast", "scnn.m=4", "loss.fit=1", f"outputs={folder}")
+    assert capsys.readouterr().out.count("reuses the per-frame stage") == 1
+    shared, alone = (results(elsewhere / folder)[-1] for folder in ("shared", "alone"))
+    assert curve(shared, "train/loss") == curve(alone, "train/loss") and list(curve(alone, "lr")) == list(range(14))
+    assert [value > 0 for value in curve(shared, "train/fit").values()] == [False] * 10 + [True] * 4
+    torch.testing.assert_close(
+        *(Checkpoint.read(r["folder"] / "checkpoints/last.ckpt").weights for r in (shared, alone))
+    )
+
+
+def test_an_edit_to_a_loss_or_to_what_it_imports_is_a_new_run(elsewhere, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    (elsewhere / "term.py").write_text(
+        "from power import POWER\n\ndef size(m):\n    return m.boxes.abs().mean() ** POWER\n"
+    )
+    for power in (1, 1, 2):
+        (elsewhere / "power.py").write_text(f"POWER = {power}\n")
+        call(*WORDS, "scnn.m=null", "loss.terms.size={_target_:term.size}")
+    assert len(results(elsewhere / "outputs")) == 2
+
+
+def test_an_edit_to_scnns_own_loss_is_a_new_run(elsewhere, monkeypatch):
+    call(*WORDS, "scnn.m=null")
+    digest = provenance.content_digest
+    monkeypatch.setattr(
+        provenance, "content_digest", lambda path: "edited" if path.name == "losses.py" else digest(path)
+    )
+    provenance.own_code.cache_clear()
+    call(*WORDS, "scnn.m=null")
+    provenance.own_code.cache_clear()
+    assert len(results(elsewhere / "outputs")) == 2

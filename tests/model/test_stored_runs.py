@@ -1,0 +1,53 @@
+"""What earlier releases stored still opens. Each folder under tests/stored was written by its format's release."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from commands import QUICK, ROOT, call, results
+
+import scnn
+from scnn.model.checkpoint import Checkpoint
+from scnn.training.module import DetectorModule
+
+RUNS = sorted(path.parent for path in (ROOT / "tests/stored").glob("*/*/result.json"))
+each_run = pytest.mark.parametrize("run", RUNS, ids=lambda path: f"{path.parent.name}-{path.name}")
+
+
+@each_run
+@pytest.mark.parametrize("engine", ["eager", "compiled"])
+def test_it_predicts_the_same_boxes(run, engine, cache):
+    detector = scnn.load(run / "checkpoints/best.ckpt", engine=engine, device="cpu", cache=cache)
+    found = np.array(list(detector.stream(run.parent / "clip.mp4")))
+    wanted = np.loadtxt(run / "boxes.csv", delimiter=",", skiprows=1)
+    np.testing.assert_allclose(found[:, :6], wanted[:, :6], atol=0.011)
+    np.testing.assert_allclose(found[:, 6], wanted[:, 6], atol=2e-4)
+
+
+@each_run
+@pytest.mark.parametrize("name", ["best", "last"])
+def test_its_checkpoints_open_whole(run, name):
+    path = run / f"checkpoints/{name}.ckpt"
+    written = torch.load(path, weights_only=True)
+    torch.testing.assert_close(DetectorModule.load_from_checkpoint(path).state_dict(), written["state_dict"])
+    assert Checkpoint.read(path).stored.keys() >= written.keys()
+
+
+@each_run
+def test_it_serves_as_a_start(run, tmp_path):
+    stored = json.loads((run / "result.json").read_text())
+    network = ["backbone.depths=[1]", "size.hidden=8", f"head={stored['head']}", "data.clips=40"]
+    call("train", *QUICK, *network, f"init={run}/checkpoints/best.ckpt", "wandb.mode=disabled", f"outputs={tmp_path}")
+    (result,) = results(tmp_path)
+    assert result["init_frames"] > 0 and result["validation"]["mean_iou"] > stored["validation"]["mean_iou"] - 2
+
+
+def test_they_appear_in_a_report_beside_todays(tmp_path, trained):
+    for number, run in enumerate([*RUNS, trained["folder"]]):
+        shutil.copytree(run, tmp_path / f"runs/{number}")
+    call("report", f"outputs={tmp_path}", "wandb.mode=disabled")
+    listed = (tmp_path / "report/runs.csv").read_text()
+    assert all(str(json.loads((run / "result.json").read_text())["mean_iou"]) in listed for run in RUNS)
+    assert listed.count("\n") == len(RUNS) + 2
