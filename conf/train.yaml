@@ -48,7 +48,7 @@ logger: {}
 data:
   _target_: scnn.data.sources.${data.name}
   root: null
-  split: time
+  split: auto
 
 scoring:
   every: []

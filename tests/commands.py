@@ -100,6 +100,8 @@ def wandb_runs(outputs):
             if record.HasField("run"):
                 run |= {"id": record.run.run_id, "name": record.run.display_name, "group": record.run.run_group}
                 run["job_type"] = record.run.job_type
+            if record.metric.glob_name == "*":
+                run["x_axis"] = record.metric.step_metric
             if record.HasField("exit"):
                 run["exit_code"] = record.exit.exit_code
             run["config"] |= values([*record.run.config.update, *record.config.update])

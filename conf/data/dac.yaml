@@ -1,1 +1,2 @@
 name: dac
+split: time

@@ -15,7 +15,8 @@ from scnn.experiment.overrides import first_value
 from scnn.experiment.parts import open_dataset
 from scnn.experiment.sweep import plan
 from scnn.model.checkpoint import Checkpoint
-from scnn.network.backbones import ResNet
+from scnn.network.backbones import VGG, ResNet
+from scnn.network.weights import load_pretrained
 
 
 def runs(*overrides, config_dir=None):
@@ -195,6 +196,15 @@ def test_pretrained_weights_bring_their_normalisation_or_fail_loudly(tmp_path):
     assert "do not fit" in refusal("train", *given, "backbone=resnet34")
 
 
+def test_timms_vgg_weights_fit_though_they_hold_its_classifier(tmp_path):
+    ours = VGG([1, 1], 0.125)
+    torch.save(
+        ours.state_dict() | {"pre_logits.fc1.weight": torch.ones(1), "head.fc.bias": torch.ones(1)}, tmp_path / "a.pt"
+    )
+    load_pretrained(other := VGG([1, 1], 0.125), tmp_path / "a.pt")
+    torch.testing.assert_close(other.state_dict(), ours.state_dict())
+
+
 def test_a_non_finite_loss_stops_the_run(tmp_path):
     words = [*QUICK, "recipe=paper", "recipe.lr=1e30", "wandb.mode=disabled", f"outputs={tmp_path}"]
     assert "the loss is not finite at step" in refusal("train", *words)
@@ -210,7 +220,6 @@ def test_a_warm_start_keeps_the_statistics_and_tunes_the_weights(tmp_path, train
         f"outputs={tmp_path}",
     ]
     assert "It was trained with backbone=resnet18" in refusal("train", *words, "backbone=vgg11")
-    assert "another split" in refusal("train", *words, "data.split=time")
     call("train", *words, "scnn=fast")
     (result,) = results(tmp_path)
     before, after = (

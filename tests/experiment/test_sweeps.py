@@ -33,6 +33,8 @@ def test_a_failing_job_among_three_and_what_wandb_records(tmp_path):
         "training.json",
         "metrics.csv",
         "curves.png",
+        "success.png",
+        "precision_recall.png",
         "best.ckpt",
         "last.ckpt",
     }
@@ -51,6 +53,7 @@ def test_a_failing_job_among_three_and_what_wandb_records(tmp_path):
     assert {"train/coord", "train/fit", "train/conf", "train/iou", "val/map", "val/loss", "lr", "data_wait"} <= set(
         first["history"]
     )
+    assert first["x_axis"] == "trainer/global_step" and "presence/f1" in first["summary"]
     assert list(first["files"].glob("media/images/test/samples*"))
     (path,) = report["files"].glob("media/table/table1_*")
     table = json.loads(path.read_text())
@@ -97,7 +100,7 @@ def test_two_slots_are_never_shared_and_two_copies_train_each_job_and_the_stage_
     words = [*UNTRACKED, "sweep.devices=[0,1]", "scnn.m=2,3,4", f"outputs={tmp_path}", "-m"]
     sweeps, most = [start(*words), start(*words)], 0
     while any(sweep.poll() is None for sweep in sweeps):
-        most = max(most, len(processes_naming(f"scnn.experiment.worker {tmp_path}")))
+        most = max(most, len(list(tmp_path.glob("sweeps/*/*.order"))))
         wait_for(iter([False] * 10 + [True]).__next__)
     outputs = [sweep.communicate()[0] for sweep in sweeps]
     assert [sweep.returncode for sweep in sweeps] == [0, 0], outputs

@@ -77,8 +77,8 @@ def test_evaluate_repeats_the_runs_result(trained, tmp_path, capsys):
 def test_every_frame_gets_one_row(tmp_path, predict, length):
     rows = predict(write_video(tmp_path / "clip.mp4", FRAMES[:length]))
     assert rows[:, 0].tolist() == list(range(length))
-    assert (tmp_path / "out/boxes.csv").read_text().startswith("frame,time,x,y,w,h,confidence\n")
-    np.testing.assert_array_equal(read_boxes(tmp_path / "out/boxes.csv"), rows[:, 2:6])
+    assert (tmp_path / "out/boxes.csv").read_text().startswith("frame,time,x,y,w,h,confidence,visible\n")
+    np.testing.assert_array_equal(read_boxes(tmp_path / "out/boxes.csv"), np.where(rows[:, 7:], rows[:, 2:6], np.nan))
 
 
 def test_a_rotation_tag_a_folder_and_an_iterable_give_the_same_boxes(trained, tmp_path, predict):
@@ -89,7 +89,9 @@ def test_a_rotation_tag_a_folder_and_an_iterable_give_the_same_boxes(trained, tm
     for number, frame in enumerate(FRAMES):
         Image.fromarray(frame).save(tmp_path / f"frames/a&{number}.png")
     np.testing.assert_array_equal(predict(tmp_path / "frames", "frame_rate=25", "dac_xml=true"), plain)
-    images = ElementTree.parse(tmp_path / "out/results.xml").findall("image")
+    document = ElementTree.parse(tmp_path / "out/results.xml").getroot()
+    images = document.findall("image")
+    assert [element.tag for element in document][:3] == ["runtime", "energy", "image"]
     assert [image.findtext("filename") for image in images] == [f"a&{number}.png" for number in range(40)]
     assert int(images[0].findtext("object/bndbox/xmin")) == max(0, round(plain[0, 2]))
 
@@ -101,6 +103,18 @@ def test_a_rotation_tag_a_folder_and_an_iterable_give_the_same_boxes(trained, tm
 
     streamed = itertools.islice(scnn.load(trained["checkpoint"], m=4).stream(camera(), frame_rate=25), 32)
     np.testing.assert_allclose(list(streamed), plain[:32], atol=0.01)
+
+
+def test_the_threshold_decides_what_is_visible_and_drawn(trained, tmp_path, predict):
+    def red(folder):
+        with av.open(str(tmp_path / folder / "annotated.mp4")) as file:
+            return max(np.ptp(frame.to_ndarray(format="rgb24"), axis=2).max() for frame in file.decode(video=0)) > 60
+
+    source = write_video(tmp_path / "grey.mp4", FRAMES[:8, :, :, :1].repeat(3, 3))
+    rows, threshold = predict(source), trained["presence"]["threshold"]
+    assert 0 < threshold < 1 and (rows[:, 7] == (rows[:, 6] >= threshold)).all()
+    assert predict(source, "conf=0", out="all")[:, 7].all() and red("all")
+    assert not predict(source, "conf=1", out="none")[:, 7].any() and not red("none")
 
 
 def test_true_times_and_a_video_for_browsers(tmp_path, predict):

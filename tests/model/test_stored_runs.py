@@ -31,7 +31,8 @@ def test_it_predicts_the_same_boxes(run, engine, cache):
 def test_its_checkpoints_open_whole(run, name):
     path = run / f"checkpoints/{name}.ckpt"
     written = torch.load(path, weights_only=True)
-    torch.testing.assert_close(DetectorModule.load_from_checkpoint(path).state_dict(), written["state_dict"])
+    weights = DetectorModule.load_from_checkpoint(path).state_dict()
+    torch.testing.assert_close({name: weights[name] for name in written["state_dict"]}, written["state_dict"])
     assert Checkpoint.read(path).stored.keys() >= written.keys()
 
 

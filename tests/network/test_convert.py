@@ -103,6 +103,54 @@ def test_moments_refuses_what_it_has_no_formula_for(name):
         scnn.convert(nn.Sequential(conv(), NONLINEAR[name]()))
 
 
+def on_a_slice(net, x):
+    y = net.a(x)
+    y[:, :2].sigmoid_()
+    return y
+
+
+def under_a_view(net, x):
+    y = net.a(x)
+    half = y.flatten(2)[:, :2]
+    y.relu_()
+    return half
+
+
+def on_a_piece(net, x):
+    first, second = net.a(x).chunk(2, 1)
+    first.relu_()
+    return torch.cat([first, second], 1)
+
+
+def into_a_constant(net, x):
+    total = torch.zeros_like(x)
+    total.add_(net.a(x))
+    return total
+
+
+@pytest.mark.parametrize("function", [on_a_slice, under_a_view])
+def test_an_in_place_change_through_a_view_is_refused(function):
+    with pytest.raises(scnn.UserError, match="another view"):
+        scnn.convert(Net(function, a=conv()), "projection")
+
+
+@pytest.mark.parametrize("function", [on_a_piece, into_a_constant])
+def test_other_in_place_changes_convert(function):
+    cnn, frames = Net(function, a=conv()), torch.randn(1, 5, 4, 6, 7)
+    found = scnn.convert(cnn, "projection", example=frames[0])(scnn.extract(frames, 4)).unmix()
+    assert relative_error(found[0], cnn(frames[0])) < 1e-5
+
+
+def test_convert_checks_itself_on_an_example():
+    class Triple(nn.Module):
+        def forward(self, x):
+            return 3 * x
+
+    scnn.register_rule(Triple)(lambda layer, form: form.affine(2.0))
+    with pytest.raises(scnn.UserError, match="differs from the original by 33%"):
+        scnn.convert(nn.Sequential(Triple()), example=torch.rand(2, 3, 4, 4))
+
+
 def test_a_users_rule_is_used():
     class Double(nn.Module):
         def forward(self, x):

@@ -11,7 +11,7 @@ from scnn.schemes.skipping import skipping
 from scnn.schemes.streaming import in_snippets
 from scnn.tasks.box import BoxTask
 
-Frame = namedtuple("Frame", "number time")
+Frame = namedtuple("Frame", "number time pixels", defaults=[torch.zeros(8, 8, 3, dtype=torch.uint8)])
 
 
 def track(frames, detect, span, every=1, batch=1):

@@ -61,7 +61,7 @@ def test_anchors_find_the_clusters():
 @pytest.mark.parametrize("shape", [(7, 7), (2, 2), (4, 9), (1, 1)])
 def test_the_papers_head_ends_in_one_cell(shape):
     head = SingleCellHead(torch.Size([3, *shape]), 8, 5, 1.0)
-    assert head(head.first(torch.rand(2, 3, *shape))).shape == (2, 1, 1, 5, 5)
+    assert head(head.first(torch.rand(2, 3, *shape))).shape == (2, 1, 1, 5, 6)
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_the_papers_head_ends_in_one_cell(shape):
 def test_the_loss_leads_to_the_target_and_to_doubt_without_one(head, cells):
     targets = torch.tensor([0.3, 0.7, 0.15, 0.2]).repeat(1, 6, 1)
     targets[0, 2] = torch.nan
-    raw = torch.zeros(6, *cells, 5, requires_grad=True)
+    raw = torch.zeros(6, *cells, 6, requires_grad=True)
     optimiser = torch.optim.Adam([raw], 0.1)
     for step in range(200):
         optimiser.param_groups[0]["lr"] = 0.1 * (1 - step / 200)

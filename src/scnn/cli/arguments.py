@@ -18,9 +18,10 @@ class Arguments:
     multirun: bool = False
     config_dir: Path | None = None
     hydra_flags: list[str] = field(default_factory=list)
+    interpolates: bool = True  # whether a path that starts with `${` is Hydra's to expand, as it is in training
 
     def __post_init__(self) -> None:
-        self.overrides = [syntax.normalised(override) for override in self.overrides]
+        self.overrides = [syntax.normalised(override, self.interpolates) for override in self.overrides]
 
     def options(self, schema: type[Options], passed_on: Sequence[str] = ()) -> tuple[Options, list[str]]:
         """The schema's options, and the overrides of the training config's `passed_on` keys."""
@@ -35,7 +36,7 @@ class Arguments:
                 if key == "scnn":
                     raise UserError("scnn= presets are for training; here pass scnn.m=, scnn.N= or scnn.rule=")
                 section, _, name = key.rpartition(".")
-                (values.setdefault(section, {}) if section else values)[name] = syntax.parse(override).value()
+                (values.setdefault(section, {}) if section else values)[name] = syntax.value_of(override)
             elif key.partition(".")[0] in passed_on:
                 rest.append(override)
             else:
@@ -63,6 +64,7 @@ class CheckpointOptions:
     checkpoint: str
     scnn: Changes = field(default_factory=Changes)
     trust: bool = False
+    overwrite: bool = False
     outputs: str = "outputs"
 
 
@@ -70,6 +72,7 @@ class CheckpointOptions:
 class RunningOptions(CheckpointOptions):
     out: str | None = None
     detect_every: int | None = None
+    conf: float | None = None
     engine: str | None = None
     device: str = "auto"
     precision: str = "auto"

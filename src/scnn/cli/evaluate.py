@@ -1,17 +1,19 @@
-"""Test a checkpoint on its own data or on another set, and draw the success plot.
+"""Test a checkpoint on its own data or on another set, and draw the success and precision-recall plots.
 
 usage: scnn evaluate checkpoint=FILE [key=value ...]
 
   data=, data.root=, data.split=   default: the data that it was trained on
-  part=test         or val, train, or all for a set that it has never seen
+  part=test         or val, train, or all: every frame that it met neither in training nor in validation
   scnn.m=, scnn.N=, scnn.rule=     run the same weights another way; scnn.m=null is per frame
   detect_every=     run on every k-th frame and interpolate the boxes
+  conf=             the least confidence of a visible target (default: the checkpoint's, chosen on validation)
   noise=0           add Gaussian noise of this many grey levels to the resized frames
   engine=           compiled or eager (default: as it was trained)
   device=auto  precision=auto
   trust=false       let the checkpoint import parts of your own
   json=false        print JSON only
-  outputs=outputs   holds the caches; evaluation.json and success.png go to out= (default: under OUTPUTS/evaluations)
+  outputs=outputs   holds the caches; evaluation.json and the plots go to out= (default: under OUTPUTS/evaluations)
+  overwrite=false   replace files in out= that scnn did not write, or that were edited since
 
 example: scnn evaluate checkpoint=best.ckpt scnn.m=4 scnn.rule=projection
 """
@@ -27,6 +29,7 @@ from scnn.errors import require_choice, require_range
 from scnn.experiment import overrides as syntax
 from scnn.experiment.composing import Composer
 from scnn.files import content_digest, digest, write_json
+from scnn.publishing import published
 from scnn.targets import Description, require_trust
 
 
@@ -42,7 +45,7 @@ def _data(own: Description, overrides: list[str], arguments: Arguments, trust: b
         job = Composer.of(arguments.config_dir).job(overrides)
         return job.config.data | {"name": job.names["data"]}
     require_trust(own, trust)
-    return own | {syntax.key_of(item)[5:]: syntax.parse(item).value() for item in overrides}
+    return own | {syntax.key_of(item)[5:]: syntax.value_of(item) for item in overrides}
 
 
 def main(arguments: Arguments) -> None:
@@ -54,25 +57,27 @@ def main(arguments: Arguments) -> None:
 
     from scnn.data.cache import FrameCache
     from scnn.data.dataset import Dataset, describe
+    from scnn.data.inheritance import inherited
     from scnn.data.progress import console
     from scnn.measuring.scoring import Scorer
-    from scnn.report.figures import success_plot
+    from scnn.report.figures import score_plots
     from scnn.report.results import m_label
-    from scnn.report.summary import accuracy_lines, describe_data
+    from scnn.report.summary import accuracy_lines, describe_data, shortening
 
     dataset = Dataset(_data(stored.run["data"], rest, arguments, options.trust), engine.cache)
+    dataset = dataset.after(inherited(stored.run, dataset.description, engine.cache))
     dataset.require(options.part)
-    own_data = dataset.fingerprint == stored.run["data_fingerprint"]
-    changed = ["these files or this split differ from training's; frames that it trained on would flatter it"]
-    seen = [f"part={options.part} holds frames that this checkpoint trained on"] * (options.part in ("train", "all"))
-    for note in dataset.notes + (seen if own_data else changed):
+    segments = dataset.segments(options.part)
+    met = sum(map(len, dataset.clips)) - sum(stop - start for _, start, stop in segments)
+    left_out = [f"{met} frames are left out, since the checkpoint met them in training or validation"]
+    for note in dataset.notes + left_out * (options.part == "all" and met > 0):
         console.print(f"Note: {note}")
-    cache, segments = FrameCache(dataset.clips, spec.height, spec.width, engine.cache), dataset.segments(options.part)
-    scorer = Scorer(dataset, cache, predictor.runner, predictor.detect_every, options.noise)
+    cache = FrameCache(dataset.clips, spec.height, spec.width, engine.cache)
+    scorer = Scorer(dataset, cache, predictor.runner, predictor.detect_every, options.noise).fitted_to(segments)
     settings = {
         "checkpoint": str(stored.path),
-        **predictor.detector.scheme.describe(),
-        "detect_every": predictor.detect_every,
+        **scorer.computation,
+        "conf": options.conf,
         "noise": options.noise,
         "engine": engine.name_for(predictor.detector),
         "precision": engine.precision,
@@ -86,7 +91,11 @@ def main(arguments: Arguments) -> None:
     title = (
         f"{stored.run['backbone']} {m_label(result['m'])} at {spec.width}x{spec.height} px on {describe_data(result)}"
     )
-    write_json(out / "evaluation.json", result)
-    success_plot(result["success"], title, out / "success.png")
-    words = "\n  ".join([f"{title} ({options.part})", *accuracy_lines(result), f"written to {out}"])
+    with published(out, "evaluate", overwrite=options.overwrite) as scratch:
+        write_json(scratch / "evaluation.json", result)
+        score_plots(result, title, scratch)
+    asked = {"scnn.N": predictor.detector.scheme.describe()["N"], "detect_every": predictor.detect_every}
+    words = "\n  ".join(
+        [f"{title} ({options.part})", *accuracy_lines(result), *shortening(asked, result), f"written to {out}"]
+    )
     print(json.dumps(result, indent=1) if options.json else words)

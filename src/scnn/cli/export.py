@@ -3,6 +3,7 @@
 usage: scnn export checkpoint=FILE out=FILE.onnx [key=value ...]
 
   scnn.m=, scnn.N=, scnn.rule=   export the same weights another way; scnn.m=null is per frame
+  overwrite=false                replace a file that scnn did not write, or that was changed since
   trust=false                    let the checkpoint import parts of your own
 
 ONNX has no eigendecomposition, so the graph takes a snippet's planes and sources. docs/prediction.md computes them.
@@ -19,6 +20,7 @@ from scnn.cli.arguments import Arguments, CheckpointOptions
 from scnn.cli.opening import open_detector
 from scnn.errors import UserError
 from scnn.inference.export import export
+from scnn.publishing import published
 
 
 @dataclass
@@ -31,5 +33,7 @@ def main(arguments: Arguments) -> None:
     out = Path(options.out).expanduser()
     if out.suffix.lower() != ".onnx":
         raise UserError(f"out={out} must end in .onnx")
-    inputs = export(open_detector(options, arguments)[1], out)
+    detector = open_detector(options, arguments)[1]
+    with published(out.parent, f"export {out.name}", [out.name], options.overwrite) as scratch:
+        inputs = export(detector, scratch / out.name)
     print(f"{out}: takes {', '.join(f'{name} {shape}' for name, shape in inputs.items())}; gives boxes [frames, 5]")

@@ -6,6 +6,7 @@ usage: scnn inspect [key=value ...]
   scnn.N=16         the span for the reconstruction errors
   json=false        print JSON only
   quick=false       read names and labels only: no image is checked and no figure is drawn
+  overwrite=false   replace files in out= that scnn did not write, or that were edited since
   outputs=outputs   holds the index; the figures go to out= (default: OUTPUTS/inspect/NAME)
 
 The status is 1 if a problem was found.
@@ -20,6 +21,7 @@ from typing import Any
 
 from scnn.cli.arguments import Arguments
 from scnn.errors import UserError, require_range
+from scnn.publishing import published
 from scnn.schemes.snippet import LONGEST_SNIPPET
 
 
@@ -27,6 +29,7 @@ from scnn.schemes.snippet import LONGEST_SNIPPET
 class Options:
     json: bool = False
     quick: bool = False
+    overwrite: bool = False
     outputs: str = "outputs"
     out: str | None = None
 
@@ -48,6 +51,7 @@ def main(arguments: Arguments) -> None:
     data, outputs = config.data | {"name": job.names["data"]}, Path(options.outputs).expanduser()
     index = index_of(data, outputs / "cache")
     problems, split = index.problems + ([] if options.quick else check_images(index, outputs / "cache")), None
+    data["split"] = splits.resolved(index.clips, data["split"])
     try:
         split = splits.split(index.clips, data["split"]) if index.clips else None
     except UserError as error:
@@ -59,10 +63,10 @@ def main(arguments: Arguments) -> None:
         name = Path(data["root"]).resolve().name if data.get("root") else about["data"]
         out = Path(options.out).expanduser() if options.out else outputs / "inspect" / name
         errors = inspection.reconstruction_errors(index.clips, config.scnn.N)
-        inspection.contact_sheet(index.clips, out / "contact_sheet.png")
-        inspection.reconstruction_plot(
-            errors, config.scnn.N, name + " (synthetic)" * about["synthetic"], out / "figure1.png"
-        )
+        with published(out, "inspect", overwrite=options.overwrite) as scratch:
+            inspection.contact_sheet(index.clips, scratch / "contact_sheet.png")
+            title = name + " (synthetic)" * about["synthetic"]
+            inspection.reconstruction_plot(errors, config.scnn.N, title, scratch / "figure1.png")
         found |= {"reconstruction_error": errors, "figures": str(out)}
     print(json.dumps(found, indent=1) if options.json else _in_words(found))
     if problems:

@@ -58,7 +58,7 @@ def _run(name: str | None, words: Sequence[str]) -> None:
     else:
         values = {flag: getattr(given, flag.replace("-", "_"), None) for flag in HYDRA_FLAGS}
         flags = [f"--{flag}" + f"={value}" * (value is not True) for flag, value in values.items() if value]
-        command.main(Arguments(given.overrides, given.multirun, given.config_dir, flags))
+        command.main(Arguments(given.overrides, given.multirun, given.config_dir, flags, interpolates=name == "train"))
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -71,6 +71,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         sys.exit(f"error: {error}")
     except OSError as error:
         sys.exit(f"error: {f'{error.filename}: {error.strerror}' if error.filename else error}")
+    except MemoryError:
+        sys.exit("error: out of memory; lower the size or the batch")
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         sys.exit(130)

@@ -10,15 +10,17 @@ from scnn.model.checkpoint import Checkpoint
 from scnn.model.detector import Detector
 
 
-def open_detector(options: CheckpointOptions, arguments: Arguments) -> tuple[Checkpoint, Detector]:
+def open_detector(
+    options: CheckpointOptions, arguments: Arguments, conf: float | None = None
+) -> tuple[Checkpoint, Detector]:
     stored = Checkpoint.read(Path(options.checkpoint).expanduser())
     if options.trust:
         allow_imports(arguments.config_dir)
-    return stored, stored.detector(trust=options.trust, **options.scnn.given())
+    return stored, stored.detector(trust=options.trust, conf=conf, **options.scnn.given())
 
 
 def open_predictor(options: RunningOptions, arguments: Arguments) -> tuple[Checkpoint, Predictor]:
-    stored, detector = open_detector(options, arguments)
+    stored, detector = open_detector(options, arguments, options.conf)
     cache = Path(options.outputs).expanduser() / "cache"
     engine = Engine.choose(options.engine or stored.run["engine"], options.device, options.precision, cache)
     every = stored.run["detect_every"] if options.detect_every is None else options.detect_every

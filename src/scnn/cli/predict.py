@@ -3,7 +3,8 @@
 usage: scnn predict checkpoint=FILE source=VIDEO_OR_FOLDER [out=DIR] [key=value ...]
 
   out=              default: OUTPUTS/predictions/NAME
-  overwrite=false   replace a boxes.csv in out= that scnn did not write, or that was edited since
+  overwrite=false   replace files in out= that scnn did not write, or that were edited since
+  conf=             the least confidence of a visible target (default: the checkpoint's, chosen on validation)
   video=true        write the annotated video
   dac_xml=false     also write the DAC contest's results.xml
   frame_rate=30     gives times to a folder of frames
@@ -18,7 +19,6 @@ example: scnn predict checkpoint=best.ckpt source=flight.mp4 out=flight
 
 from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 
 from omegaconf import MISSING
@@ -26,13 +26,13 @@ from omegaconf import MISSING
 from scnn.cli.arguments import Arguments, RunningOptions
 from scnn.cli.opening import open_predictor
 from scnn.errors import UserError
-from scnn.files import content_digest, digest, write_text
+from scnn.files import digest
+from scnn.publishing import published
 
 
 @dataclass
 class Options(RunningOptions):
     source: str = MISSING
-    overwrite: bool = False
     video: bool = True
     dac_xml: bool = False
     frame_rate: float = 30.0
@@ -50,32 +50,40 @@ def main(arguments: Arguments) -> None:
     images = sources.images_in(source)
     default = Path(options.outputs) / "predictions" / f"{source.resolve().stem}-{digest(source.resolve())[:6]}"
     out = Path(options.out or default).expanduser()
-    boxes, video, seal = out / "boxes.csv", out / "annotated.mp4", out / ".boxes.digest"
-    if options.video and video.exists() and video.samefile(source):
+    wanted = ["boxes.csv", *["annotated.mp4"] * options.video, *["results.xml"] * options.dac_xml]
+    if (out / "annotated.mp4").exists() and (out / "annotated.mp4").samefile(source):
         raise UserError(f"{source} would be overwritten by its own annotation; choose another out=")
-    # A boxes.csv is also a label file, and may hold hours of corrections.
-    if boxes.exists() and not options.overwrite and not (seal.exists() and seal.read_text() == content_digest(boxes)):
-        raise UserError(f"{boxes} was edited, or is not from scnn; choose another out=, or pass overwrite=true")
     _, predictor = open_predictor(options, arguments)
-    task = predictor.detector.task
-    found = predictor.stream_with_frames(source, options.frame_rate, keep_pixels=options.video)
-    found = chain([next(found)], found)  # an unreadable source must not cost an earlier run its files
-    out.mkdir(parents=True, exist_ok=True)
-    count = 0
-    try:
+    task, count, failure = predictor.detector.task, 0, None
+    with published(out, "predict", wanted, options.overwrite, wait=False) as scratch:
+        found = predictor.stream_with_frames(source, options.frame_rate, keep_pixels=options.video)
         with ExitStack() as stack:
-            wanted = [writers.boxes_csv(boxes)]
-            wanted += [writers.annotated_video(video, task)] if options.video else []
-            wanted += [writers.dac_xml(out / "results.xml", images)] if options.dac_xml else []
-            opened = [stack.enter_context(writer) for writer in wanted]
+            opened = [stack.enter_context(writers.boxes_csv(scratch / "boxes.csv"))]
+            if options.video:
+                opened.append(stack.enter_context(writers.annotated_video(scratch / "annotated.mp4", task)))
+            if options.dac_xml:
+                opened.append(stack.enter_context(writers.dac_xml(scratch / "results.xml", images)))
             total = sources.expected_frames(source)
-            for frame, detection in track(found, "Detecting", total, console=console, disable=not console.is_terminal):
-                for write in opened:
-                    write(frame, detection, task.records(count, frame.time, detection, frame.size))
-                count += 1
-    except UserError as error:
-        raise UserError(f"{error}. The {count} rows before it are in {boxes}") from error
-    finally:
-        if boxes.is_file():
-            write_text(seal, content_digest(boxes))
-    print(f"{count} frames: {boxes}" + f", {video}" * options.video)
+            try:
+                for frame, detection in track(
+                    found, "Detecting", total, console=console, disable=not console.is_terminal
+                ):
+                    for write in opened:
+                        write(frame, detection, task.records(count, frame.time, detection, frame.size))
+                    count += 1
+            except (UserError, KeyboardInterrupt) as error:
+                if not count:
+                    raise
+                failure = error
+        if failure is not None and (out / "boxes.csv").exists():  # a part must not replace an earlier whole
+            out /= "partial"
+            with published(out, "predict") as place:
+                for path in scratch.iterdir():
+                    path.replace(place / path.name)
+    kept = f"The {count} rows before it are in {out / 'boxes.csv'}"
+    if isinstance(failure, KeyboardInterrupt):
+        console.print(f"Stopped. {kept}")
+        raise failure
+    if failure is not None:
+        raise UserError(f"{failure}. {kept}") from failure
+    print(f"{count} frames: {', '.join(str(out / name) for name in wanted)}")

@@ -4,6 +4,7 @@ usage: scnn report [key=value ...]
 
   outputs=outputs   the folder to search for result.json files
   out=              where Markdown, CSV, LaTeX and figures go (default: OUTPUTS/report)
+  overwrite=false   replace files in out= that scnn did not write, or that were edited since
   tolerance=2       the loss, in points, that the frontier's recommendation may accept
   wandb.mode=auto   also online, offline or disabled; with wandb.project and wandb.entity
 
@@ -23,6 +24,7 @@ class Options:
     outputs: str = "outputs"
     out: str | None = None
     tolerance: float = 2.0
+    overwrite: bool = False
     wandb: Wandb = field(default_factory=Wandb)
 
 
@@ -35,4 +37,9 @@ def main(arguments: Arguments) -> None:
     from scnn.report.building import build_report
 
     outputs, out = Path(options.outputs).expanduser(), Path(options.out).expanduser() if options.out else None
-    log_report(options.wandb, out or outputs, build_report(outputs, out, options.tolerance), options.wandb.group)
+    log_report(
+        options.wandb,
+        out or outputs,
+        build_report(outputs, out, options.tolerance, options.overwrite),
+        options.wandb.group,
+    )

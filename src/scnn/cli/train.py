@@ -8,7 +8,7 @@ usage: scnn train [key=value ...] [-m] [--config-dir DIR] [--cfg job] [--info]
   scnn.N=16     frames in a snippet
   scnn.rule=    moments (default) or projection
   data=         demo (default, synthetic), videos, dac or uav123; the last three need data.root=FOLDER
-  data.split=   time, video, or a list file
+  data.split=   auto (whole videos, given ten), time, video, or a list file
   size=         paper (default for real data), small or demo
   head=         single_cell (default) or grid
   loss.*        the weights coord, fit, conf and iou
@@ -49,6 +49,7 @@ from scnn.experiment.run import Run
 from scnn.experiment.schema import flatten
 from scnn.experiment.sweep import JobsFailed
 from scnn.files import digest
+from scnn.publishing import Occupied
 
 SWEEPS_ONLY = ("hydra/sweeper", "hydra/launcher", "hydra.sweep", "hydra.launcher")
 
@@ -93,10 +94,14 @@ def _with_hydra(arguments: Arguments, words: list[str], function: Any) -> None:
 
 def main(arguments: Arguments) -> None:
     composer, given = Composer.of(arguments.config_dir), arguments.overrides
+    for override in given:
+        syntax.require_few([override])
     point = list(map(syntax.first_value, given))
     first = composer.compose(point)
     job, choices = composer.job(point), first.hydra.runtime.choices
     sweeping = arguments.multirun or first.hydra.mode == RunMode.MULTIRUN or bool(first.sweep.variants)
+    if "${" in job.config.outputs:
+        raise UserError(f"outputs={job.config.outputs}: Hydra would expand the ${{ when it names its own folders there")
     if arguments.hydra_flags:
         with composer.plain_errors():
             _with_hydra(arguments, [*map(composer.forced, point), *arguments.hydra_flags], task)
@@ -129,6 +134,9 @@ def main(arguments: Arguments) -> None:
         from scnn.report.building import build_report
 
         outputs = job.config.cache.parent
-        log_report(job.config.wandb, outputs, build_report(outputs), group)
+        try:
+            log_report(job.config.wandb, outputs, build_report(outputs), group)
+        except Occupied as error:  # the runs are safe, and the tables were printed
+            print(f"The report was not written, so run scnn report: {error}")
     if failure is not None:
         raise failure

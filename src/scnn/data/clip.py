@@ -47,6 +47,10 @@ class Entry:
         object.__setattr__(self, "video", self.video or self.name)
         object.__setattr__(self, "source", Path(self.source))
 
+    @property
+    def files(self) -> list[str]:
+        return [f"{self.source}/{name}" for name in self.images] or [str(self.source)]
+
     def frames(self) -> Iterator[Frame]:
         if self.read_frames is not None:
             return read_arrays(self.read_frames(), self.frame_rate)
@@ -68,8 +72,9 @@ class Clip:
     times: np.ndarray  # [n] in seconds
     size: tuple[int, int]  # width, height
     start: int
-    fingerprint: str  # of frames and labels
-    footage_fingerprint: str
+    fingerprint: str  # of frames and labels, for a run's identity
+    footage_fingerprint: str  # of its files' names, sizes and times, for caches
+    content: str = ""  # the same for a copy of its footage
 
     def __len__(self) -> int:
         return len(self.boxes)

@@ -1,15 +1,18 @@
 """A dataset, ready for use: its clips and their split."""
 
 from collections.abc import Iterable
+from copy import copy
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from scnn.data import splits
 from scnn.data.clip import Entry, Listing, Problems
 from scnn.data.index import Index, read_index
+from scnn.data.lineage import Lineage, earlier_parts, lineage_of, respecting
 from scnn.data.splits import Segment
 from scnn.errors import UserError
 from scnn.files import digest
@@ -45,23 +48,50 @@ class Dataset:
     """`description` holds the config's `data.*` keys: a `_target_`, its arguments, and `split`."""
 
     def __init__(self, description: Description, cache: str | Path = "outputs/cache") -> None:
-        self.cache, method = Path(cache), description.get("split", splits.DEFAULT)
+        self.cache = Path(cache)
         index = index_of(description, self.cache)
         if index.problems:
             raise Problems(index.problems)
-        self.clips, self.notes, self.split = index.clips, index.notes, splits.split(index.clips, method)
-        self.fingerprint = digest([index.fingerprint, self.split])
+        self.clips, self.notes, self.files = index.clips, index.notes, index.fingerprint
+        self.method = method = splits.resolved(self.clips, description.get("split", splits.DEFAULT))
+        self.parts = splits.parts_of(self.clips, method)
+        self.split = splits.segments_of(self.clips, self.parts)
+        self.ancestry: Lineage = []
         self.targets = [torch.from_numpy(clip.targets()) for clip in self.clips]
         # Absolute paths hold in any working folder.
         paths = {"root": description.get("root"), "split": None if method in splits.LABELS else method}
-        self.description = {"split": method} | description
+        self.description = description | {"split": method}
         self.description |= {key: str(Path(path).expanduser().resolve()) for key, path in paths.items() if path}
 
+    def after(self, lineage: Lineage) -> "Dataset":
+        """The same data for weights with this past: what trained them is not validated on, nor either tested."""
+        other = copy(self)
+        other.ancestry = self.ancestry + [record for record in lineage if record not in self.ancestry]
+        other.split = splits.segments_of(
+            self.clips, respecting(self.parts, self.clips, other.ancestry, self.method == "video")
+        )
+        return other
+
+    @property
+    def fingerprint(self) -> str:
+        return digest([self.files, self.split])
+
+    @property
+    def lineage(self) -> Lineage:
+        """That of weights which are trained on this split."""
+        own = lineage_of(self.clips, self.split, self.method == "video")
+        return self.ancestry + [record for record in own if record not in self.ancestry]
+
     def segments(self, part: str) -> list[Segment]:
-        """`part` is a part of the split, or `all`."""
+        """`part` is a part of the split, or `all` the frames that the weights were neither trained nor validated on."""
         if part != "all":
             return self.split[part]
-        return [Segment(index, *run) for index, clip in enumerate(self.clips) for run in splits.unbroken_runs(clip)]
+        fresh = [np.where(before >= 2, 2, -1) for before, _ in earlier_parts(self.clips, self.ancestry)]
+        return splits.segments_of(self.clips, fresh)["test"]
+
+    def run_start(self, segment: Segment) -> int:
+        """The first frame after the last cut before the segment."""
+        return max(start for start, _ in splits.unbroken_runs(self.clips[segment.clip]) if start <= segment.start)
 
     def labels(self, segment: Segment) -> Labelled:
         clip, frames = self.clips[segment.clip], slice(segment.start, segment.stop)
@@ -77,4 +107,5 @@ class Dataset:
     def require(self, *parts: str) -> None:
         for part in parts:
             if not len(self.visible_targets(part)):
-                raise UserError(f"the {part} part of data.split={self.description['split']} has no frame with a target")
+                unseen = " that the checkpoint has not already met in training or validation" * bool(self.ancestry)
+                raise UserError(f"the {part} part of data.split={self.method} has no frame with a target{unseen}")

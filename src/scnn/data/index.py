@@ -4,19 +4,22 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from hashlib import sha256
 from pathlib import Path
 from threading import Event
+from zipfile import BadZipFile
 
 import numpy as np
 
 from scnn.data.clip import Clip, Entry, Listing, Problems, problems_of
 from scnn.data.footage import read_image
-from scnn.data.layouts.tree import CACHE_TAG
+from scnn.data.layouts.tree import CACHE_TAG, TEXT_SUFFIXES
 from scnn.data.progress import in_parallel, stop_if
 from scnn.errors import UserError
-from scnn.files import atomic, digest, fingerprint, write_text
+from scnn.files import atomic, content_digest, digest, fingerprint, write_text
 
-READER_VERSION = 1  # raise it when the same files would be read differently
+LABEL_BYTES = 32 * 2**10  # for each frame, in a text file
+READER_VERSION = 2  # raise it when the same files would be read differently
 
 
 @dataclass(frozen=True)
@@ -60,32 +63,53 @@ def _outside(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 def _clip(memory: Path, reader: str, entry: Entry, cancelled: Event) -> Clip:
     try:
-        files = [f"{entry.source}/{name}" for name in entry.images] or [str(entry.source)]
-        footage = digest([fingerprint(files), READER_VERSION, entry.read_frames and (reader, entry.name)])
+        footage = digest([fingerprint(entry.files), READER_VERSION, entry.read_frames and (reader, entry.name)])
         whole = digest([footage, fingerprint(entry.label_files), entry.frame_rate, reader, entry.name])
     except OSError as error:
         raise UserError(f"{error.filename}: {error.strerror}") from error
     remembered = memory / f"{digest([str(entry.source), whole])}.npz"
-    if not remembered.exists():
-        boxes, times, size = _read(entry, cancelled)
+    try:
+        with remembered.open("rb") as file:
+            stored = dict(np.load(file))
+        boxes, times, (width, height), content = (stored[key] for key in ("boxes", "times", "size", "content"))
+    except (OSError, ValueError, EOFError, KeyError, BadZipFile):  # not read yet, or cut off
+        (boxes, times, (width, height)), content = _read(entry, cancelled), _content(entry)
         with atomic(remembered) as scratch, scratch.open("wb") as file:
-            np.savez(file, boxes=boxes, times=times, size=size)
-    with np.load(remembered) as stored:
-        width, height = stored["size"].tolist()
-        return Clip(entry, stored["boxes"], stored["times"], (width, height), 0, whole, footage)
+            np.savez(file, boxes=boxes, times=times, size=(width, height), content=content)
+    # A video counts by what it holds. For images that would mean reading them all.
+    frames = footage if entry.images else [str(content), READER_VERSION, entry.read_frames and reader]
+    identity = digest([frames, sha256(boxes.tobytes() + times.tobytes()).hexdigest()])
+    return Clip(entry, boxes, times, (int(width), int(height)), 0, identity, footage, str(content))
+
+
+def _content(entry: Entry) -> str:
+    files = entry.files
+    samples = [
+        content_digest(Path(file))
+        for file in dict.fromkeys((files[0], files[len(files) // 2], files[-1]))
+        if Path(file).is_file()
+    ]
+    return digest([samples, len(files), entry.read_frames and entry.name])
 
 
 def _read(entry: Entry, cancelled: Event) -> tuple[np.ndarray, np.ndarray, tuple[int, int]]:
-    problems = []
-    try:
-        boxes = np.asarray(entry.read_boxes(), dtype=float)
-    except UserError as error:
-        problems += problems_of(error)
+    problems, times = [], None
     try:
         times, size = _times_and_size(entry, cancelled)
     except UserError as error:
         problems += problems_of(error)
-    if problems:
+    for file in map(Path, entry.label_files[:4]):
+        if (
+            times is not None
+            and file.suffix.lower() in TEXT_SUFFIXES
+            and file.stat().st_size > LABEL_BYTES * (len(times) + 4)
+        ):
+            raise UserError(f"{file}: too large for {len(times)} frames; the limit is {LABEL_BYTES >> 10} KiB a frame")
+    try:
+        boxes = np.asarray(entry.read_boxes(), dtype=float)
+    except UserError as error:
+        problems += problems_of(error)
+    if problems or times is None:
         raise Problems(problems)
     path = (*entry.label_files, entry.name)[0]
     if boxes.shape[1:] != (4,):

@@ -26,6 +26,7 @@ SPELLINGS = {
     "right": "right xmax x2",
     "bottom": "bottom ymax y2",
     "lost": "lost islost absent hidden",
+    "visible": "visible",
 }
 COLUMN_OF = {spelling: column for column, spellings in SPELLINGS.items() for spelling in spellings.split()}
 # Files without a header, by their count of numbers: plain boxes, TLP, and VOT's polygons.
@@ -159,8 +160,8 @@ def _number(field: str) -> float:
 def _box(row: dict[str, float]) -> Box:
     if row.get("lost", 0) not in (0, 1):
         raise UserError("not a box: the 'lost' column (the last of 6) must be 0 or 1")
-    values = [value for column, value in row.items() if column not in ("frame", "lost")]
-    if row.get("lost") or all(map(math.isnan, values)) or not any(values):
+    values = [value for column, value in row.items() if column not in ("frame", "lost", "visible")]
+    if row.get("lost") or row.get("visible") == 0 or all(map(math.isnan, values)) or not any(values):
         return HIDDEN
     if any(map(math.isnan, values)):
         raise UserError("not a box: some of its numbers are missing")

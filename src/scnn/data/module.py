@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from torch.utils import data
 from scnn.data.augmentation import Augmentation
 from scnn.data.cache import FrameCache
 from scnn.data.dataset import Dataset
+from scnn.data.lineage import Lineage
 
 
 class Batch(NamedTuple):
@@ -107,6 +108,11 @@ class VideoData(LightningDataModule):
         self.per_frame_share, self.augment = per_frame_share, augment or Augmentation()
         self.seed, self.workers = seed, workers
         self.taken = 0  # steps so far
+
+    def follow(self, lineage: Lineage) -> None:
+        """Keep the frames that the weights have met out of later parts."""
+        self.dataset = self.dataset.after(lineage)
+        self.drawn = replace(self.drawn, dataset=self.dataset)
 
     def setup(self, stage: str) -> None:
         self.taken *= stage != "fit"

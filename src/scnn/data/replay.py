@@ -1,15 +1,19 @@
 """A segment's frames from the cache, as a stream to score a detector on."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from scnn.data.cache import FrameCache
 from scnn.data.dataset import Dataset
 from scnn.data.splits import Segment
+
+FEW = 0.02
 
 
 @dataclass(eq=False)
@@ -31,7 +35,19 @@ class CachedFrame:
         return torch.randn(pixels.shape, generator=seeded).mul_(self.noise).add_(pixels).round_().clamp_(0, 255).byte()
 
 
-def replay(dataset: Dataset, cache: FrameCache, segment: Segment, noise: float = 0.0) -> Iterator[CachedFrame]:
-    """`noise` is the deviation of Gaussian noise added to each resized frame, in grey levels."""
-    times = dataset.clips[segment.clip].times
-    return (CachedFrame(cache, segment.clip, at, float(times[at]), noise) for at in range(segment.start, segment.stop))
+def replay(
+    dataset: Dataset, cache: FrameCache, segment: Segment, span: int, every: int, noise: float = 0.0
+) -> Iterator[CachedFrame]:
+    """The segment, after as many of the frames before it as make its snippets and the gaps between keys whole.
+
+    `noise` is the deviation of Gaussian noise added to each resized frame, in grey levels.
+    """
+    gaps = max(span - 1, math.ceil((segment.stop - segment.start - 1) / every))
+    first, times = max(dataset.run_start(segment), segment.stop - 1 - gaps * every), dataset.clips[segment.clip].times
+    return (CachedFrame(cache, segment.clip, at, float(times[at]), noise) for at in range(first, segment.stop))
+
+
+def longest_reach(dataset: Dataset, segments: Sequence[Segment]) -> int:
+    """The most adjacent frames that all but a few of these frames can be run among."""
+    reaches = [segment.stop - dataset.run_start(segment) for segment in segments]
+    return int(np.quantile(np.repeat(reaches, [stop - start for _, start, stop in segments]), FEW, method="lower"))

@@ -17,7 +17,8 @@ from scnn.files import digest
 PARTS = ("train", "val", "test")
 BOUNDARIES = (0.70, 0.85)
 LONGEST_STEP = 3  # DAC drops single frame numbers as a rule; a longer step is a cut
-DEFAULT = "time"
+DEFAULT = "auto"
+ENOUGH_VIDEOS = 10  # with fewer, validation and test would each rest on one video
 LABELS = {"time": "same videos, later frames", "video": "held-out videos"}
 
 
@@ -36,13 +37,25 @@ def label(method: str) -> str:
     return LABELS.get(method, "the user's list")
 
 
-def split(clips: Sequence[Clip], method: str) -> Split:
-    """`method` is `time`, `video`, or the path of a list."""
+def resolved(clips: Sequence[Clip], method: str) -> str:
+    if method != "auto":
+        return method
+    return "video" if len({clip.entry.video for clip in clips}) >= ENOUGH_VIDEOS else "time"
+
+
+def parts_of(clips: Sequence[Clip], method: str) -> list[np.ndarray]:
+    """Each frame's index in PARTS, or -1. `method` is `time`, `video`, or the path of a list."""
     if method == "time":
-        parts = _by_time(clips)
-    else:
-        whole = _by_video(clips) if method == "video" else _from_list(clips, Path(method).expanduser())
-        parts = [np.full(len(clip), part) for clip, part in zip(clips, whole, strict=True)]
+        return _by_time(clips)
+    whole = _by_video(clips) if method == "video" else _from_list(clips, Path(method).expanduser())
+    return [np.full(len(clip), part) for clip, part in zip(clips, whole, strict=True)]
+
+
+def split(clips: Sequence[Clip], method: str) -> Split:
+    return segments_of(clips, parts_of(clips, method))
+
+
+def segments_of(clips: Sequence[Clip], parts: Sequence[np.ndarray]) -> Split:
     result: Split = {name: [] for name in PARTS}
     for index, (clip, part) in enumerate(zip(clips, parts, strict=True)):
         for start, stop in unbroken_runs(clip, part):
@@ -98,7 +111,7 @@ def _fields(line: str) -> list[str]:
 def _from_list(clips: Sequence[Clip], path: Path) -> list[int]:
     """Lines of `name,part`, where a name is a sequence's or a video's and the part `skip` leaves it out."""
     if not path.is_file():
-        raise UserError(f"data.split must be time, video or a list file, and {path} is no file")
+        raise UserError(f"data.split must be auto, time, video or a list file, and {path} is no file")
     known: dict[str, list[int]] = {}
     for index, clip in enumerate(clips):
         for name in {clip.entry.name, clip.entry.video, clip.entry.name.rpartition("/")[2]}:

@@ -13,13 +13,23 @@ from scnn.errors import UserError
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 
 
+def gpu_count() -> int:
+    """With a broken driver torch still counts the GPUs, and would quietly run on the CPU."""
+    if (count := torch.cuda.device_count()) and not torch.cuda.is_available():
+        raise UserError(
+            f"torch counts {count} GPUs but cannot start CUDA; check the driver with nvidia-smi, "
+            "or ask for the CPU with trainer.accelerator=cpu (device=cpu outside training)"
+        )
+    return count
+
+
 def choose_device(name: str) -> torch.device:
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+        name = "cuda" if gpu_count() else "cpu"
     kind, _, index = name.partition(":")
     if kind not in ("cpu", "cuda") or not (index or "0").isdigit():
         raise UserError(f"device must be auto, cpu, cuda or cuda:INDEX, not {name!r}")
-    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
+    if kind == "cuda" and int(index or 0) >= gpu_count():
         raise UserError(f"device={name}, but torch sees {torch.cuda.device_count()} GPUs")
     return torch.device(name)
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from scnn.engine.hardware import processor
 from scnn.errors import UserError
-from scnn.files import atomic, digest
+from scnn.files import atomic, content_digest, digest, write_text
 
 SOURCE_FOLDER = Path(__file__).with_name("kernels")
 CPU_FLAGS = ("-O3", "-march=native", "-fno-math-errno", "-ffp-contract=fast", "-fopenmp", "-shared", "-fPIC", "-w")
@@ -42,7 +42,8 @@ class CpuKernel:
         compiler = os.environ.get("CXX", "c++")
         # The processor is in the key because cluster nodes share a folder, but not always an instruction set.
         library = folder / f"{digest([source, CPU_FLAGS, processor()])}.so"
-        if not library.exists():
+        seal = library.with_suffix(".digest")  # loading a library that was cut off would kill the process
+        if not (library.exists() and seal.exists() and seal.read_text() == content_digest(library)):
             with atomic(library) as scratch:
                 command = [compiler, "-x", "c++", "-", *CPU_FLAGS, "-o", str(scratch)]
                 try:
@@ -53,6 +54,7 @@ class CpuKernel:
                         f"engine=compiled needs a C++ compiler with OpenMP ({compiler}: {reason.strip()[:300]}). "
                         "Install g++, set CXX, or use engine=eager"
                     ) from error
+            write_text(seal, content_digest(library))
         self.function = ctypes.CDLL(str(library.resolve())).kernel
 
     def __call__(self, arguments: Arguments, snippets: int, items: int) -> None:

@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
 from filelock import FileLock, Timeout
 
-from scnn.engine.hardware import usable_cores
+from scnn.engine.hardware import gpu_count, usable_cores
 from scnn.errors import UserError
 
 
@@ -18,7 +17,7 @@ class Devices:
     """GPUs, or on a CPU one slot unless `chosen` lists more. Each takes `capacity` jobs at once."""
 
     def __init__(self, chosen: Sequence[int] | None, capacity: int, accelerator: str, locks: str) -> None:
-        count = 0 if accelerator == "cpu" else torch.cuda.device_count()
+        count = 0 if accelerator == "cpu" else gpu_count()
         if not count and accelerator not in ("auto", "cpu"):
             raise UserError(f"trainer.accelerator={accelerator}, but torch sees no GPU")
         self.gpus, self.capacity = count > 0, capacity
@@ -28,7 +27,9 @@ class Devices:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if count else []
         self.names = [visible[index].strip() if any(visible) else str(index) for index in indices]
         folder = Path(locks).expanduser()
-        prefix = f"{socket.gethostname()}-{'gpu' if count else 'cpu'}"
+        # Each SLURM job has devices of its own, though cgroups may number every job's from 0.
+        place = "-".join([socket.gethostname(), *filter(None, map(os.environ.get, ("SLURM_JOB_ID", "SLURM_STEP_ID")))])
+        prefix = f"{place}-{'gpu' if count else 'cpu'}"
         self.locks = {name: FileLock(folder / f"{prefix}{name.replace('/', '_')}.lock") for name in self.names}
         self.load: Counter[str] = Counter()
 

@@ -1,9 +1,12 @@
-"""Importing the training stack, which each job of a sweep has to do."""
+"""Importing the training stack."""
 
 import gc
 import importlib
 from functools import cache
 from types import ModuleType
+
+from scnn.experiment.run import TRAINING_CODE
+from scnn.provenance import own_code
 
 
 @cache
@@ -13,7 +16,11 @@ def import_running() -> ModuleType:
     try:
         for name in ("sklearn.decomposition", "scnn.report.figures", "wandb"):
             importlib.import_module(name)
-        return importlib.import_module("scnn.experiment.running")
+        running = importlib.import_module("scnn.experiment.running")
+        # Taken now, so that they describe the code that runs even if its files are edited during a sweep.
+        own_code(*TRAINING_CODE)
+        own_code(*importlib.import_module("scnn.experiment.result").MEASURING_CODE)
+        return running
     finally:
         gc.freeze()
         gc.enable()

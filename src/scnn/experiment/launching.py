@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from hydra.core.utils import JobReturn, JobStatus, configure_log, filter_overrides
+from hydra.core.utils import JobReturn, JobStatus, configure_log
 from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig
 
@@ -32,34 +32,35 @@ def launch(
 
     def run_all(waiting: list[int], capacity: int) -> dict[int, JobReturn]:
         active: dict[Worker, tuple[int, list[str]]] = {}
-        returned = {}
+        idle: dict[Worker, list[str]] = {}
+        returned, logged = {}, len(devices.names) * capacity > 1
         try:
             while waiting or active:
                 while waiting and (taken := devices.take(devices.needed_by(configs[waiting[0]].trainer), capacity)):
                     number = waiting.pop(0)
-                    log = folder / f"{number}.log" if len(devices.names) * capacity > 1 else None
-                    words = " ".join(
-                        word.lstrip("+") for word in filter_overrides(jobs[number - first]) if word not in common
-                    )
-                    print(
-                        f"Job {number} ({words}): starts on {devices.describe(taken)}" + f", log in {log}" * bool(log),
-                        flush=True,
-                    )
+                    words = " ".join(word.lstrip("+") for word in jobs[number - first] if word not in common)
+                    log = f", log in {folder / f'{number}.log'}" * logged
+                    print(f"Job {number} ({words}): starts on {devices.describe(taken)}{log}", flush=True)
                     environment = devices.environment(taken, capacity) | ({SHARED_DEVICE: "1"} if capacity > 1 else {})
-                    order = (configs[number], context, task)
-                    active[Worker(folder / f"{number}.order", order, environment, log)] = number, taken
+                    worker = next((own for own in idle if idle[own] == taken), None) or Worker(folder, environment)
+                    idle.pop(worker, None)
+                    active[worker] = number, taken
+                    worker.start(number, (configs[number], context, task), logged)
                 time.sleep(POLL_SECONDS)
                 for worker in [worker for worker in active if not worker.running]:
                     number, taken = active.pop(worker)
-                    returned[number] = worker.close()
+                    returned[number], idle[worker] = worker.result(), taken
                     returned[number].overrides = list(jobs[number - first])
+                    if returned[number].status == JobStatus.FAILED:  # it may have left processes behind
+                        worker.close()
+                        del idle[worker]
                     print(f"Job {number}: left {devices.describe(taken)}", flush=True)
                     devices.give_back(taken)
                     time.sleep(POLL_SECONDS)  # another sweep's turn to ask
         finally:
             for worker in active:
                 worker.interrupt()
-            for worker in active:
+            for worker in (*active, *idle):
                 worker.close()
         return returned
 

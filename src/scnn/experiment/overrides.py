@@ -1,20 +1,23 @@
 """Hydra's override syntax, with paths taken as they are typed."""
 
+import math
 import os
 import re
 from collections.abc import Sequence
 from itertools import product
-from pathlib import Path
+from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
+from omegaconf import OmegaConf
 
 from scnn.errors import UserError, first_line
 
 # Hydra's grammar refuses accents, brackets and equals signs unless they are quoted, and the shell has eaten the quotes.
 PATH_KEYS = ("outputs", "out", "checkpoint", "source", "init", "data.root", "data.split", "backbone.weights")
 SWEPT_PATH_KEYS = PATH_KEYS[4:]
+MOST_JOBS = 2000
 
 
 def key_of(override: str) -> str:
@@ -25,23 +28,51 @@ def quoted(text: str) -> str:
     return QuotedString(text, Quote.single).with_quotes()
 
 
-def normalised(override: str) -> str:
-    """
-    >>> normalised("data.root=mes vidéos"), normalised("scnn.m=None")
-    ("data.root='mes vidéos'", 'scnn.m=null')
+def escaped(text: str) -> str:
+    """So that OmegaConf finds nothing to expand."""
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+
+
+def normalised(override: str, interpolates: bool = True) -> str:
+    """A path is text, unless it starts with `${` where Hydra `interpolates`.
+
+    >>> normalised("data.root=mes vidéos"), normalised("scnn.m=None"), value_of(normalised("out=o${x"))
+    ("data.root='mes vidéos'", 'scnn.m=null', 'o${x')
     """
     key, equals, value = override.partition("=")
     if not equals and not key.startswith("~"):
         raise UserError(f"{override!r} is not key=value; see --help")
     if key_of(key) == "scnn.m":  # a W&B agent spells null as Python does
         return f"{key}={re.sub(r'None', 'null', value)}"
-    if key_of(key) not in PATH_KEYS or value == "null" or value.startswith(("'", '"', "${")):
+    if key_of(key) not in PATH_KEYS or value == "null" or (interpolates and value.lstrip("'\"").startswith("${")):
         return override
-    value = os.path.expanduser(value)  # noqa: PTH111 (Path would also tidy the text)
-    several = key_of(key) in SWEPT_PATH_KEYS and not Path(value).expanduser().exists()
-    return f"{key}=" + ",".join(
-        part if part == "null" else quoted(part) for part in (value.split(",") if several else [value])
-    )
+    if value.startswith(("'", '"')) and value.endswith(value[0]):
+        parsed = parse(override)
+        paths: list[Any] = list(parsed.sweep_iterator()) if parsed.is_sweep_override() else [parsed.value()]
+    else:
+        several = key_of(key) in SWEPT_PATH_KEYS and not os.path.exists(os.path.expanduser(value))  # noqa: PTH110, PTH111
+        paths = list(value.split(",")) if several else [value]
+    texts = (os.path.expanduser(str(getattr(path, "text", path))) for path in paths)  # noqa: PTH111
+    return f"{key}=" + ",".join(text if text == "null" else quoted(escaped(text)) for text in texts)
+
+
+def value_of(override: str) -> Any:
+    """Of a normalised override."""
+    value = parse(override).value()
+    return OmegaConf.create([value])[0] if key_of(override) in PATH_KEYS else value
+
+
+def require_few(overrides: Sequence[str]) -> None:
+    """Counted without listing them, since a range may hold billions."""
+    count = 1.0
+    for parsed in map(parse, overrides):
+        values: Any = parsed.value()
+        if parsed.is_range_sweep():
+            count *= abs((values.stop - values.start) / values.step) if values.step else math.inf
+        elif parsed.is_choice_sweep():
+            count *= len(getattr(values, "list", [None]))
+    if count > MOST_JOBS:
+        raise UserError(f"these overrides ask for {count:,.0f} jobs, and the limit is {MOST_JOBS:,}")
 
 
 def parse(override: str) -> Override:
@@ -59,6 +90,7 @@ def alternatives(override: str) -> list[str]:
     parsed = parse(override)
     if not parsed.is_sweep_override():
         return [override]
+    require_few([override])
     if not first_value(override) or not parsed.is_discrete_sweep():
         raise UserError(f"{override}: a grid needs a list of values; an interval needs hydra/sweeper=optuna")
     return [f"{override.partition('=')[0]}={value}" for value in parsed.sweep_string_iterator()]
@@ -86,4 +118,5 @@ def merged(*layers: Sequence[str]) -> list[str]:
 
 
 def grid(overrides: Sequence[str]) -> list[list[str]]:
+    require_few(overrides)
     return [list(point) for point in product(*map(alternatives, overrides))]

@@ -98,10 +98,16 @@ class Parts:
         }
         return settings | {"lr": recipe.lr if self.config.init is None else recipe.tuning_lr}
 
-    @property
+    @cached_property
     def dataset(self) -> "Dataset":
         description = self.config.data | {"name": self.job.names["data"]}
-        return open_dataset(json.dumps(description), self.config.cache.absolute())
+        dataset = open_dataset(json.dumps(description), self.config.cache.absolute())
+        if self.start is not None:
+            from scnn.data.inheritance import inherited
+
+            dataset = dataset.after(inherited(self.start.run, dataset.description, dataset.cache))
+            dataset.require("train", "val", "test")
+        return dataset
 
     def detector(self) -> Detector:
         detector = Detector(self.spec, self.weights)

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from scnn.canonical.form import Canonical
 from scnn.errors import UserError, first_line
 from scnn.experiment.imports import import_running
 from scnn.experiment.run import Run
@@ -27,6 +28,10 @@ def check(runs: Sequence[Run]) -> None:
     ):
         _try_network(run.detector())
 
+    for run in distinct(lambda run: run.config.data):
+        if run.config.data.get("root") is not None:  # synthetic clips are made only once all else has passed
+            run.dataset.require("train")
+
     # These imports take seconds, so they wait until the quick checks have passed.
     import_running()
     from scnn.data.cache import FrameCache
@@ -40,23 +45,11 @@ def check(runs: Sequence[Run]) -> None:
         Optimising(**run.optimising).configure([torch.nn.Parameter(torch.zeros(2, 2))], 100)
     for run in distinct(lambda run: [run.config.trainer, run.config.callbacks, run.config.logger]):
         check_settings(run.config.trainer, run.config.callbacks, run.config.logger)
-    for run in distinct(lambda run: run.config.data):
+    for run in distinct(lambda run: [run.config.data, run.config.init]):
         for note in run.dataset.notes:
             console.print(f"Note: {note}")
-    for run in distinct(lambda run: [run.config.data, run.config.init]):
-        if run.start is not None and run.start.run["data_fingerprint"] != run.dataset.fingerprint:
-            _refuse_another_split(run.start.run["data"], run.dataset.description)
-            console.print(f"Note: {run.start.path} was trained on other files; they must not hold these test frames")
     for run in distinct(lambda run: [run.config.data, run.spec.height, run.spec.width]):
         FrameCache(run.dataset.clips, run.spec.height, run.spec.width, run.config.cache)
-
-
-def _refuse_another_split(before: dict[str, Any], now: dict[str, Any]) -> None:
-    if before.get("root") == now.get("root") and any(before.get(key) != now.get(key) for key in ("split", "clips")):
-        raise UserError(
-            f"init was trained on this data with another split (data.split={before['split']}), "
-            "so it has seen frames that are now for testing. Use the same data settings"
-        )
 
 
 def check_same_network(run: Run, parent: Run) -> None:
@@ -66,8 +59,11 @@ def check_same_network(run: Run, parent: Run) -> None:
 
 
 def _try_network(detector: Detector) -> None:
+    frames = 255 * torch.rand(1, min(2, detector.scheme.span), 3, detector.spec.height, detector.spec.width)
     try:
         with torch.no_grad():
-            detector.eval()(torch.zeros(1, min(2, detector.scheme.span), 3, detector.spec.height, detector.spec.width))
+            detector.eval()(frames)
+            if isinstance(planes := detector.stages.encode(frames), Canonical):
+                detector.statistical.check(planes.mean)
     except RuntimeError as error:
         raise UserError(f"the backbone, scheme and head do not run together: {first_line(error)}") from error

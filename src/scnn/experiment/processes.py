@@ -6,8 +6,9 @@ import pickle
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Mapping
-from contextlib import ExitStack, redirect_stderr, suppress
+from contextlib import redirect_stderr, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -42,49 +43,60 @@ def failure_in(returned: JobReturn) -> Exception | None:
 
 
 class Worker:
-    """It leads a process group, which holds its DDP ranks and data loaders too."""
+    """A process that imports the libraries once and forks each job. Its group holds DDP ranks and loaders too."""
 
-    def __init__(self, path: Path, order: Any, environment: Mapping[str, str], log: Path | None) -> None:
-        """The order holds the job's composed config, so later edits to the config files change nothing."""
-        self.path, self.answer = path, path.with_suffix(".answer")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(pickle.dumps(sys.path) + pickle.dumps(order))
-        self.answer.unlink(missing_ok=True)
+    def __init__(self, folder: Path, environment: Mapping[str, str]) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
         inherited = {name: value for name, value in os.environ.items() if name != "WANDB_RUN_ID"}
-        with ExitStack() as stack:
-            output = None if log is None else stack.enter_context(log.open("ab"))
-            self.process = subprocess.Popen(
-                [sys.executable, "-m", "scnn.experiment.worker", str(path)],
-                env=inherited | dict(environment),
-                stdin=subprocess.PIPE,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-            )
+        self.process = subprocess.Popen(
+            [sys.executable, "-m", "scnn.experiment.worker", str(folder)],
+            env=inherited | dict(environment),
+            stdin=subprocess.PIPE,
+            start_new_session=True,
+            bufsize=0,
+        )
+        self.folder, self.order = folder, folder / "none"
+
+    def start(self, number: int, order: Any, logged: bool) -> None:
+        """The order holds the job's composed config, so later edits to the config files change nothing."""
+        self.order = self.folder / f"{number}.order"
+        self._tidy()
+        self.order.write_bytes(pickle.dumps(sys.path) + pickle.dumps(order))
+        assert self.process.stdin is not None
+        with suppress(BrokenPipeError):  # its death is reported as the job's
+            self.process.stdin.write(f"{number} {logged}\n".encode())
 
     @property
     def running(self) -> bool:
-        return self.process.poll() is None
+        return self.order.exists() and not self.order.with_suffix(".status").exists() and self.process.poll() is None
 
-    def interrupt(self) -> None:
-        self._signal(signal.SIGINT)
-
-    def close(self) -> JobReturn:
-        """End whatever is left of it."""
-        try:
-            with suppress(subprocess.TimeoutExpired):
-                self.process.wait(GRACE_SECONDS)
-        finally:
-            self._signal(signal.SIGKILL)
-        self.process.communicate()
-        status = self.process.returncode
+    def result(self) -> JobReturn:
+        ended, answered = self.order.with_suffix(".status"), self.order.with_suffix(".answer")
+        status = int(ended.read_text()) if ended.exists() else self.process.wait()
         reason = f"killed by {signal.Signals(-status).name}" if status < 0 else f"exit status {status}"
-        answer = pickle.loads(self.answer.read_bytes()) if self.answer.exists() else UserError(reason)
-        for path in (self.path, self.answer):
-            path.unlink(missing_ok=True)
+        answer = pickle.loads(answered.read_bytes()) if answered.exists() else UserError(reason)
+        self._tidy()
         returned = JobReturn(status=JobStatus.FAILED if isinstance(answer, Exception) else JobStatus.COMPLETED)
         returned.return_value = answer
         return returned
+
+    def interrupt(self) -> None:
+        if self.running:
+            self._signal(signal.SIGINT)
+
+    def close(self) -> None:
+        """End whatever is left of it."""
+        deadline = time.monotonic() + GRACE_SECONDS
+        try:
+            while self.running and time.monotonic() < deadline:
+                time.sleep(0.05)
+        finally:
+            self._signal(signal.SIGKILL)
+        self.process.communicate()
+
+    def _tidy(self) -> None:
+        for suffix in (".order", ".status", ".answer"):
+            self.order.with_suffix(suffix).unlink(missing_ok=True)
 
     def _signal(self, number: int) -> None:
         with suppress(ProcessLookupError, PermissionError):

@@ -10,6 +10,7 @@ from typing import Any
 from filelock import FileLock
 from pytorch_lightning.plugins.environments import LightningEnvironment, SLURMEnvironment
 
+from scnn.errors import UserError
 from scnn.files import write_json
 
 ATTEMPT = ("SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT")
@@ -17,14 +18,19 @@ ATTEMPT = ("SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT", "TORCHELASTIC
 
 def started_by_srun() -> bool:
     """A batch script has SLURM_NTASKS too, though nothing has started those tasks."""
-    return int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > 1
+    step = os.environ.get("SLURM_STEP_ID", "")
+    in_step = step.isdigit() and int(step) < 2**31  # batch scripts and interactive shells have reserved numbers
+    return in_step and int(os.environ.get("SLURM_STEP_NUM_TASKS") or os.environ.get("SLURM_NTASKS", "1")) > 1
 
 
 def cluster_plugins(in_cluster: bool) -> list[Any]:
     if in_cluster and "TORCHELASTIC_RUN_ID" in os.environ:
         return []
-    # Requeueing is submitit's, and the run then resumes from last.ckpt.
-    return [SLURMEnvironment(auto_requeue=False) if in_cluster and started_by_srun() else LightningEnvironment()]
+    if not (in_cluster and started_by_srun()):
+        return [LightningEnvironment()]
+    if "SLURM_NTASKS_PER_NODE" not in os.environ:
+        raise UserError("under srun, ask for --ntasks-per-node equal to trainer.devices, not for --ntasks")
+    return [SLURMEnvironment(auto_requeue=False)]  # requeueing is submitit's, and the run resumes from last.ckpt
 
 
 def _plan(folder: Path) -> tuple[Path, list[str | None]]:

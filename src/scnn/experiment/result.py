@@ -1,6 +1,5 @@
 """A trained run's result.json. Another engine, scoring or machine measures the same checkpoint again."""
 
-import json
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +13,7 @@ from scnn.engine import hardware
 from scnn.engine.runner import Engine, Runner
 from scnn.experiment.run import Run
 from scnn.experiment.schema import flatten
-from scnn.files import digest, write_json
+from scnn.files import digest, read_json, write_json
 from scnn.measuring.scoring import Scorer
 from scnn.measuring.timing import against_twin
 from scnn.model.checkpoint import Checkpoint
@@ -30,10 +29,8 @@ def described(run: Run) -> Result:
     return {
         "format": FORMAT,
         **{group: names[group] for group in ("backbone", "task", "scheme", "head", "size", "recipe")},
-        **run.scheme.describe(),
         **describe(run.dataset.description),
         "data_root": config.data.get("root"),
-        "detect_every": config.detect_every,
         "seed": config.seed,
         "pixels": f"{config.size.width}x{config.size.height}",
         "channels": config.size.channels,
@@ -41,16 +38,7 @@ def described(run: Run) -> Result:
         "init": config.init,
         "init_frames": before["frames"],
         "init_seconds": before["seconds"],
-        "ceiling": run.scheme.ceiling * config.detect_every,
     }
-
-
-def _read(path: Path) -> Result:
-    """Nothing, if the file is missing or cut off: it can be measured again."""
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (FileNotFoundError, ValueError, TypeError):
-        return {}
 
 
 class Measurement:
@@ -74,15 +62,15 @@ class Measurement:
         return self.run.folder / "measurements" / name / "result.json"
 
     def stored(self) -> Result:
-        for result in map(_read, (self.latest, self._shelf(self.name))):
+        for result in map(read_json, (self.latest, self._shelf(self.name))):
             if result.get("measurement") == [self.name, self.scoring]:
                 return result
-        return _read(self.untimed)
+        return read_json(self.untimed)
 
     def store(self, result: Result) -> None:
         if "fps" not in result:
             write_json(self.untimed, result)
-        elif (before := _read(self.latest)) != result:
+        elif (before := read_json(self.latest)) != result:
             if (name := before.get("measurement", [self.name])[0]) != self.name:
                 write_json(self._shelf(name), before)
             write_json(self.latest, result)
@@ -94,35 +82,47 @@ class Measurement:
         return Checkpoint.read(self.run.best)
 
     @cached_property
-    def scorer(self) -> Scorer:
+    def scorers(self) -> dict[int, Scorer]:
+        """By `detect_every`, the run's own first."""
         run = self.run
         cache = FrameCache(run.dataset.clips, run.spec.height, run.spec.width, run.config.cache)
-        return Scorer(run.dataset, cache, Runner(self.best.detector(trust=True), self.engine), run.config.detect_every)
+        runner, steps = (
+            Runner(self.best.detector(trust=True), self.engine),
+            [run.config.detect_every, *run.config.scoring.every],
+        )
+        return {
+            every: Scorer(run.dataset, cache, runner, every).fitted_to(run.dataset.split["test"]) for every in steps
+        }
+
+    @property
+    def scorer(self) -> Scorer:
+        return self.scorers[self.run.config.detect_every]
 
     def accuracy(self) -> Result:
         """The best checkpoint's scores, by the path that `scnn evaluate` takes."""
         run, scorer, parts = self.run, self.scorer, self.run.dataset.split
-        task, scoring = scorer.runner.detector.task, run.config.scoring
-        result = described(run) | {"choices": run.choices | self.choices} | json.loads(run.trained.read_bytes())
+        task, noise = scorer.runner.detector.task, run.config.scoring.noise
+        result: Result = (
+            described(run) | scorer.computation | {"choices": run.choices | self.choices} | read_json(run.trained)
+        )
         result |= scorer.score(parts["test"]) | {"blind": scorer.blind(parts["test"]), "points": []}
         result |= {"validation": self.best.run["validation"], "objective": task.objective}
-        trials = {"val": ("val", 0.0), "test": ("test", 0.0)} | (
-            {"noisy": ("test", scoring.noise)} if scoring.noise else {}
-        )
-        for every in scoring.every:
-            point: dict[str, Any] = {"every": every}
-            for name, (part, noise) in trials.items():
-                scores = replace(scorer, every=every, noise=noise).score(parts[part])
+        trials = {"val": ("val", 0.0), "test": ("test", 0.0)} | ({"noisy": ("test", noise)} if noise else {})
+        for own in {self.scorers[every].every: self.scorers[every] for every in run.config.scoring.every}.values():
+            point: dict[str, Any] = {"every": own.every, "N": own.computation["N"], "m": own.computation["m"]}
+            for name, (part, level) in trials.items():
+                scores = replace(own, noise=level).score(parts[part])
                 point[name] = {key: scores[key] for key in (*task.headline, "clips")}
             result["points"].append(point)
         return result
 
     def timed(self, result: Result) -> Result:
-        detector, own = self.scorer.runner.detector, self.run.config.detect_every
-        steps = list(dict.fromkeys([own, *self.run.config.scoring.every]))
+        settings = {own.every: (own.runner.detector, own.every) for own in self.scorers.values()}
         footage = self.scorer.footage(self.run.dataset.split["test"])
-        contest = against_twin([(detector, every) for every in steps], self.engine, footage)
-        speeds = dict(zip(steps, contest.speeds(), strict=True))
-        result = result | speeds[own] | self.machine | {"engine": self.engine.name_for(detector)}
-        points = [point | speeds[point["every"]] for point in result["points"]]
-        return result | {"points": points, "measurement": [self.name, self.scoring]}
+        speeds = dict(zip(settings, against_twin(list(settings.values()), self.engine, footage).speeds(), strict=True))
+        result = result | speeds[self.scorer.every] | self.machine
+        result |= {
+            "engine": self.engine.name_for(self.scorer.runner.detector),
+            "measurement": [self.name, self.scoring],
+        }
+        return result | {"points": [point | speeds[point["every"]] for point in result["points"]]}

@@ -14,6 +14,7 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 from pytorch_lightning.loggers import Logger
 
+from scnn.errors import UserError
 from scnn.experiment import ranks, training, wandb_runs
 from scnn.experiment.composing import job_of
 from scnn.experiment.processes import SHARED_DEVICE, Outcome
@@ -21,7 +22,9 @@ from scnn.experiment.result import Measurement, described
 from scnn.experiment.run import Run
 from scnn.experiment.schema import literal
 from scnn.experiment.trainer import build_loggers, make_trainer
-from scnn.files import write_json, write_text
+from scnn.files import read_json, write_json, write_text
+from scnn.model.checkpoint import Checkpoint
+from scnn.report.figures import curves_plot, score_plots
 from scnn.report.results import Result
 from scnn.report.summary import describe_size, summary
 from scnn.training.history import read_history
@@ -43,11 +46,13 @@ def execute(config: DictConfig) -> Outcome | None:
     with _claimed(run, run.folder), ExitStack() as stack:
         with suppress(OSError):  # Hydra's own folder then leads to the run's
             Path(HydraConfig.get().runtime.output_dir, "run").symlink_to(run.folder.absolute())
-        result = measurement.stored() if run.trained.exists() else {}
+        trained = bool(read_json(run.trained))  # if it is cut off, resuming at the last step writes it again
+        _check_checkpoints(run, trained)
+        result = measurement.stored() if trained else {}
         skipped, active = "fps" in result, None
         if not result or "WANDB_SWEEP_ID" in os.environ:  # an agent's trial needs its metrics, even old ones
             active = stack.enter_context(wandb_runs.track(run))
-        if run.trained.exists():
+        if trained:
             ranks.announce(run.folder, [])
             print(f"{run.name}: already {'finished, skipped' if skipped else 'trained; measuring it'}", flush=True)
         else:
@@ -86,6 +91,17 @@ def _claimed(run: Run, folder: Path) -> Iterator[None]:
         yield
 
 
+def _check_checkpoints(run: Run, trained: bool) -> None:
+    needed = [run.best] if trained else [path for path in (run.best, run.last) if path.exists()]
+    for path in needed:
+        try:
+            Checkpoint.read(path)
+        except UserError as error:
+            raise UserError(f"{error}; restore it, or train again with force=true") from error
+    if not trained and run.last.exists() and not run.best.exists() and Checkpoint.read(run.last).run["validation"]:
+        raise UserError(f"{run.best}: no such file; restore it, or train again with force=true")
+
+
 def _train(run: Run, loggers: list[Logger]) -> None:
     write_text(run.folder / "config.yaml", OmegaConf.to_yaml(literal(asdict(run.config))))
     resuming = " (resuming from its last checkpoint)" * run.last.exists()
@@ -94,6 +110,11 @@ def _train(run: Run, loggers: list[Logger]) -> None:
         fits = ["own"]
         if run.stage is not None and not run.last.exists():
             stack.enter_context(_claimed(run, run.stage))
+            for path in run.stage.glob("*.ckpt"):
+                try:
+                    Checkpoint.read(path)
+                except UserError:  # it can be trained again
+                    path.unlink()
             fits = fits if (run.stage / training.HANDOVER).exists() else ["stage", "own"]
             print(
                 f"{run.name}: {'trains' if 'stage' in fits else 'reuses'} the per-frame stage in {run.stage}",
@@ -107,9 +128,6 @@ def _train(run: Run, loggers: list[Logger]) -> None:
             training.fit(run, "stage", loggers)
     spent: Any = training.fit(run, "own", loggers)
     _leave_the_group()
-
-    from scnn.report.figures import curves_plot
-
     curves_plot(read_history(run.folder / training.METRICS), run.name, run.folder / "curves.png")
     write_json(
         run.trained, {"train_frames": spent["frames"], "train_seconds": spent["seconds"], "data_wait": data_wait(spent)}
@@ -130,6 +148,8 @@ def _measure(measurement: Measurement, result: Result, active: Any) -> Result:
             )
     if "fps" not in result and SHARED_DEVICE not in os.environ:
         result = measurement.timed(result)
+    if result != read_json(measurement.latest):
+        score_plots(result, measurement.run.name, measurement.run.folder)
     measurement.store(result)
     if active is not None:
         wandb_runs.log_result(active, result)

@@ -1,7 +1,6 @@
 """A run's config as typed values, checked before anything starts."""
 
 import math
-import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -12,6 +11,7 @@ from omegaconf.errors import ConfigAttributeError, ConfigKeyError, MissingMandat
 
 from scnn.engine.runner import ENGINES
 from scnn.errors import UserError, first_line, require_choice, require_range
+from scnn.experiment.overrides import escaped
 
 Typed = TypeVar("Typed")
 
@@ -115,6 +115,10 @@ class RunConfig:
             for key in keys.split():
                 if values.get(key) is not None:
                     require_range(key, values[key], low, high)
+        pixels = self.size.height * self.size.width
+        require_range("size.height x size.width", pixels, 64, MOST_PIXELS)
+        frames = max(self.recipe.batch_frames, self.recipe.batch_snippets * (1 if self.scnn.m is None else self.scnn.N))
+        require_range("a batch's frames x size.height x size.width", frames * pixels, 1, MOST_BATCH_PIXELS)
         for every in self.scoring.every:
             require_range("scoring.every", every, 1, 1000)
         if self.workers != "auto" and not (isinstance(self.workers, int) and self.workers >= 0):
@@ -139,6 +143,7 @@ class Job:
         return init[1:] if init.startswith("@") else None
 
 
+MOST_PIXELS, MOST_BATCH_PIXELS = 2048 * 2048, 2**29
 RANGES = {
     (0, math.inf): "scoring.noise",
     (1e-12, math.inf): "recipe.lr recipe.tuning_lr",
@@ -147,6 +152,7 @@ RANGES = {
     (8, 4096): "size.height size.width",
     (1, 4096): "size.hidden head.stride recipe.batch_snippets detect_every sweep.jobs_per_device",
     (2, 65536): "recipe.batch_frames",
+    (3, 20_000): "data.clips",
     (0, 2**32 - 1): "seed",
 }
 
@@ -157,7 +163,7 @@ def literal(value: Any) -> Any:
         return {key: literal(item) for key, item in value.items()}
     if isinstance(value, list):
         return list(map(literal, value))
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
+    return escaped(value) if isinstance(value, str) else value
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

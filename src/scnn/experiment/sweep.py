@@ -14,7 +14,7 @@ from scnn.experiment import preflight
 from scnn.experiment.composing import Composer
 from scnn.experiment.processes import Outcome, failure_in
 from scnn.experiment.run import Run
-from scnn.experiment.schema import flatten, literal
+from scnn.experiment.schema import flatten
 from scnn.files import digest, write_text
 
 
@@ -80,7 +80,9 @@ def run_sweep(planned: Sequence[Planned], launcher: Launcher, config: DictConfig
             if job.parent is None:
                 batch[job] = job.overrides
             elif isinstance(start := ended[job.parent], Outcome):
-                batch[job] = syntax.merged(job.overrides, [f"init={syntax.quoted(literal(str(start.checkpoint)))}"])
+                batch[job] = syntax.merged(
+                    job.overrides, [f"init={syntax.quoted(syntax.escaped(str(start.checkpoint)))}"]
+                )
             else:
                 ended[job] = f"{job.run.job.needs} failed before it"
         for job, returned in zip(

@@ -15,7 +15,7 @@ from pytorch_lightning.loggers import Logger, WandbLogger
 from pytorch_lightning.strategies import StrategyRegistry
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
-from scnn.engine.hardware import choose_dtype
+from scnn.engine.hardware import choose_dtype, gpu_count
 from scnn.errors import UserError, first_line, require_choice
 from scnn.experiment.ranks import cluster_plugins
 from scnn.targets import argument, build, resolve
@@ -65,6 +65,9 @@ class _WandbCurves(WandbLogger):
 
 
 def build_loggers(descriptions: dict[str, Any], wandb_run: Any = None) -> list[Logger]:
+    if wandb_run is not None:  # Lightning does this only for a run that it starts itself
+        wandb_run.define_metric("trainer/global_step")
+        wandb_run.define_metric("*", step_metric="trainer/global_step", step_sync=True)
     return [
         *([] if wandb_run is None else [_WandbCurves(experiment=wandb_run)]),
         *build_all(descriptions, "logger", Logger),
@@ -78,7 +81,7 @@ def make_trainer(
         logging.getLogger(name).setLevel(logging.ERROR)
     warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
     warnings.filterwarnings("ignore", "Grad strides do not match")  # a 1x1 kernel is channels-last either way
-    on_gpu = torch.cuda.is_available() if settings["accelerator"] == "auto" else settings["accelerator"] != "cpu"
+    on_gpu = settings["accelerator"] != "cpu" and (gpu_count() > 0 or settings["accelerator"] != "auto")
     chosen: dict[str, Any] = {"accelerator": "cuda" if on_gpu else "cpu", "default_root_dir": folder}
     if settings["precision"] == "auto":
         mixed = on_gpu and torch.cuda.is_available() and choose_dtype(torch.device("cuda")) == torch.bfloat16

@@ -4,8 +4,10 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from netrc import NetrcParseError, netrc
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from scnn.errors import UserError, first_line
 from scnn.experiment.run import Run
@@ -51,11 +53,21 @@ def tracked(settings: Wandb, outputs: Path, **run: Any) -> Iterator[Any]:
 
 def _automatic_mode() -> str:
     import wandb
-    from requests.utils import get_netrc_auth
 
     own = wandb.setup().settings
-    logged_in = own.api_key or own.identity_token_file or get_netrc_auth(own.base_url)
+    logged_in = own.api_key or own.identity_token_file or _has_stored_key(own.base_url)
     return "online" if logged_in and own.mode == "online" else "offline"
+
+
+def _has_stored_key(address: str) -> bool:
+    """`wandb login` files its key under the host with its port."""
+    try:
+        return (
+            netrc(Path(os.environ.get("NETRC", "~/.netrc")).expanduser()).authenticators(urlsplit(address).netloc)
+            is not None
+        )
+    except (OSError, NetrcParseError):
+        return False
 
 
 def track(run: Run) -> Any:
@@ -70,8 +82,8 @@ def track(run: Run) -> Any:
 
 def log_result(active: Any, result: dict[str, Any]) -> None:
     shown = {key: value for key, value in result.items() if isinstance(value, int | float) or key == "hardware"}
-    for group in ("categories", "validation"):
-        shown |= {f"{group}/{name}": value for name, value in result[group].items()}
+    for group in ("categories", "validation", "presence"):
+        shown |= {f"{group}/{name}": value for name, value in result.get(group, {}).items() if name != "curve"}
     active.summary.update(shown | flatten(result["blind"], "blind/"))
 
 

@@ -1,4 +1,4 @@
-"""A sweep's job in a process of its own: `python -m scnn.experiment.worker ORDER`."""
+"""`python -m scnn.experiment.worker FOLDER` forks a process for each of the folder's jobs that its input names."""
 
 import os
 import pickle
@@ -13,8 +13,9 @@ from hydra.version import setbase
 
 from scnn.engine.hardware import keep_freed_memory
 from scnn.errors import UserError, first_line
+from scnn.experiment.imports import import_running
 from scnn.experiment.processes import failure_in
-from scnn.files import atomic
+from scnn.files import atomic, write_text
 
 
 def _end_with_the_sweep() -> None:
@@ -24,7 +25,7 @@ def _end_with_the_sweep() -> None:
     os.killpg(0, signal.SIGKILL)
 
 
-def main(order: Path) -> None:
+def _run(order: Path) -> None:
     threading.Thread(target=_end_with_the_sweep, daemon=True).start()
     keep_freed_memory()
     setbase("1.3")
@@ -47,5 +48,22 @@ def main(order: Path) -> None:
     sys.exit(int(error is not None))
 
 
+def _serve(folder: Path) -> None:
+    """It computes nothing itself: neither CUDA nor OpenMP survives a fork once it has started."""
+    import_running()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for number, logged in map(str.split, sys.stdin):
+        order = folder / f"{number}.order"
+        if not (job := os.fork()):
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            if logged == "True":
+                with order.with_suffix(".log").open("ab") as log:
+                    for stream in (1, 2):
+                        os.dup2(log.fileno(), stream)
+            sys.argv[1:] = [str(order)]  # the command that Lightning repeats for a job's other ranks
+            _run(order)
+        write_text(order.with_suffix(".status"), str(os.waitstatus_to_exitcode(os.waitpid(job, 0)[1])))
+
+
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    (_serve if Path(sys.argv[1]).is_dir() else _run)(Path(sys.argv[1]))

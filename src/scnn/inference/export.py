@@ -71,7 +71,7 @@ def export(detector: Detector, path: Path) -> dict[str, list[int]]:
         assert program is not None
         for node in program.model.graph.all_nodes():
             node.metadata_props.clear()  # they hold stack traces, with this machine's paths
-        program.model.metadata_props["scnn"] = json.dumps(scheme.describe())
+        program.model.metadata_props["scnn"] = json.dumps(scheme.describe() | {"threshold": detector.task.threshold})
         scratch.write_bytes(program.model_proto.SerializeToString())
         session = onnxruntime.InferenceSession(scratch, providers=["CPUExecutionProvider"])
         boxes = session.run(None, {name: value.numpy() for name, value in inputs.items()})[0]

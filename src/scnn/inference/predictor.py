@@ -53,6 +53,7 @@ def load(
     engine: str = "eager",
     precision: str = "auto",
     detect_every: int | None = None,
+    conf: float | None = None,
     cache: str | os.PathLike[str] = "outputs/cache",
     trust: bool = False,
     **changes: Any,
@@ -65,5 +66,5 @@ def load(
     stored = Checkpoint.read(Path(checkpoint))
     every = stored.run["detect_every"] if detect_every is None else detect_every
     return Predictor(
-        stored.detector(trust=trust, **changes), Engine.choose(engine, device, precision, Path(cache)), every
+        stored.detector(trust=trust, conf=conf, **changes), Engine.choose(engine, device, precision, Path(cache)), every
     )

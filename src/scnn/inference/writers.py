@@ -4,7 +4,9 @@ import csv
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
+from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryFile
 from time import perf_counter
 from typing import Any
 from xml.sax.saxutils import escape
@@ -13,27 +15,28 @@ import av
 import numpy as np
 from torch import Tensor
 
+from scnn.data.predictions import signed, signed_numbers
 from scnn.inference.sources import Prepared
 from scnn.tasks.base import Task
 
 Writer = Callable[[Prepared, Tensor, Sequence[Any]], None]  # a frame, its detection, and that as the task's records
-DIGITS = {"time": 6, "confidence": 4}  # other fractions are pixels, and get two
 TICK = Fraction(1, 90_000)
 
 
 @contextmanager
 def boxes_csv(path: Path) -> Iterator[Writer]:
-    with path.open("w", encoding="utf-8", newline="", buffering=1) as file:
+    with path.open("w", encoding="utf-8", newline="") as file:
         rows = csv.writer(file, lineterminator="\n")
 
         def write(_: Prepared, __: Tensor, records: Sequence[Any]) -> None:
             for record in records:
                 if not file.tell():
                     rows.writerow(record._fields)
-                rows.writerow(
-                    f"{value:.{DIGITS.get(name, 2)}f}" if isinstance(value, float) else value
+                row = {
+                    name: f"{value:.{6 if name == 'time' else 2}f}" if isinstance(value, float) else str(value)
                     for name, value in record._asdict().items()
-                )
+                }
+                rows.writerow((row | {"confidence": signed(record.confidence, signed_numbers(row))}).values())
 
         yield write
 
@@ -69,8 +72,7 @@ def annotated_video(path: Path, task: Task) -> Iterator[Writer]:
 def dac_xml(path: Path, images: Sequence[Path]) -> Iterator[Writer]:
     """The contest's result file. Its edges are pixels inside the box, and its `length` is the frame's height."""
     start = perf_counter()
-    with path.open("w", encoding="utf-8", errors="replace") as file:
-        file.write('<?xml version="1.0" encoding="utf-8"?>\n<results>\n')
+    with TemporaryFile("w+", encoding="utf-8", errors="replace") as file:  # the runtime stands before the images
 
         def write(frame: Prepared, _: Tensor, records: Sequence[Any]) -> None:
             (found,) = records
@@ -89,4 +91,8 @@ def dac_xml(path: Path, images: Sequence[Path]) -> Iterator[Writer]:
         try:
             yield write
         finally:
-            file.write(f"  <runtime>{perf_counter() - start:.3f}</runtime>\n</results>\n")
+            file.seek(0)
+            with path.open("w", encoding="utf-8") as whole:
+                whole.write('<?xml version="1.0" encoding="utf-8"?>\n<results>\n')
+                whole.write(f"  <runtime>{perf_counter() - start:.3f}</runtime>\n  <energy>0</energy>\n")
+                whole.writelines(chain(file, ["</results>\n"]))

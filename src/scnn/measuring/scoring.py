@@ -1,7 +1,7 @@
 """Scoring a detector on a dataset, and what guessing blindly scores there."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -9,7 +9,7 @@ from torch import Tensor
 
 from scnn.data.cache import FrameCache
 from scnn.data.dataset import Dataset
-from scnn.data.replay import replay
+from scnn.data.replay import longest_reach, replay
 from scnn.data.splits import Segment
 from scnn.engine.runner import Runner
 from scnn.tasks.base import Scores
@@ -26,11 +26,26 @@ class Scorer:
     every: int = 1
     noise: float = 0.0
 
+    def fitted_to(self, segments: Sequence[Segment]) -> "Scorer":
+        """With the span and the skipping that these clips really allow, so that what is scored can be timed too."""
+        reach, detector = longest_reach(self.dataset, segments), self.runner.detector
+        every = max(1, min(self.every, reach - 1))
+        span, runner = (reach - 1) // every + 1, self.runner
+        if span < detector.scheme.span:
+            shorter = detector.scheme.shortened(span)
+            runner = Runner(detector.variant(detector.spec.changed(**shorter)), runner.engine)
+        return replace(self, runner=runner, every=every)
+
+    @property
+    def computation(self) -> Scores:
+        scheme = self.runner.detector.scheme
+        return scheme.describe() | {"detect_every": self.every, "ceiling": scheme.ceiling * self.every}
+
     def detections(self, segment: Segment) -> Tensor:
-        frames = replay(self.dataset, self.cache, segment, self.noise)
+        frames = replay(self.dataset, self.cache, segment, self.runner.span, self.every, self.noise)
         batch = self.runner.batch if self.runner.fixed_batch else max(1, FRAMES_A_CALL // self.runner.span)
         found = self.runner.detector.stream(frames, self.runner.detect, batch, self.every)
-        return torch.stack([detection for _, detection in found])
+        return torch.stack([detection for frame, detection in found if frame.number >= segment.start])
 
     def score(self, segments: Sequence[Segment]) -> Scores:
         return self.runner.detector.task.score([(self.dataset.labels(own), self.detections(own)) for own in segments])

@@ -15,6 +15,7 @@ from scnn.engine.runner import RUNNING_BATCH, Engine, captured
 from scnn.measuring.memory import peak_megabytes
 from scnn.model.detector import Detector, Forward
 from scnn.schemes import Snippet
+from scnn.schemes.cuts import changes
 
 # Frames a call, tried in this order.
 BATCHES = {"cpu": (1, 4, 16, 64), "cuda": (16, 64, 256, 1024)}
@@ -138,7 +139,7 @@ def baselines(twin: Detector, engine: Engine, footage: Tensor, *, exhaustive: bo
     `exhaustive` adds torch's eager and compiled networks to the engine's own, at the price of compiling them.
     """
     twin.to(engine.device).eval()
-    makers = {"eager": cache(partial(pipelines.folded, twin, engine.dtype))}
+    makers: dict[str, Callable[[], Forward]] = {"eager": cache(partial(pipelines.folded, twin, engine.dtype))}
     fused = partial(pipelines.fused, twin, engine.dtype, engine.cache)
     if (own := engine.name_for(twin)) == "kernels":
         makers = (makers if exhaustive else {}) | {"library fusion": fused}
@@ -151,13 +152,16 @@ def baselines(twin: Detector, engine: Engine, footage: Tensor, *, exhaustive: bo
     return fastest(found), fastest([candidate for candidate in found if candidate.frames == 1])
 
 
-def skipping(candidate: Candidate, detector: Detector, every: int) -> Candidate:
-    """The candidate on every k-th frame, with the time to interpolate the boxes between."""
+def skipping(candidate: Candidate, detector: Detector, every: int, footage: Tensor) -> Candidate:
+    """The candidate on every k-th frame, with the time to look for cuts and to interpolate the boxes between."""
     if every == 1:
         return candidate
     fractions = torch.arange(every, device=candidate.device) / every
 
+    ends = snippets_from(footage, candidate.frames + 1, 1)[:, 0].movedim(1, -1)
+
     def call() -> Tensor:
+        changes(ends)
         keys = candidate.call().flatten(0, 1)
         return detector.task.interpolate(keys, keys.roll(-1, 0), fractions)
 
@@ -210,6 +214,6 @@ def against_twin(
             else:
                 is_twin = type(detector.scheme) is Snippet and detector.scheme.m is None
                 dense[detector] = batched if is_twin else at_best_batch(detector, engine, footage)
-        own = [skipping(dense[detector], detector, every) for detector, every in settings]
+        own = [skipping(dense[detector], detector, every, footage) for detector, every in settings]
         race([*own, batched, single], rounds)
     return Contest(dense, own, batched, single)

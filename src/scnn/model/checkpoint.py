@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
-from scnn.errors import UserError
+from scnn.errors import UserError, require_range
 from scnn.model.detector import Detector
 from scnn.model.migrations import MIGRATIONS
 from scnn.model.spec import DetectorSpec
@@ -52,8 +52,8 @@ class Checkpoint:
         state = self.stored.get("state_dict", {})
         return {key.removeprefix(WEIGHTS_PREFIX): state[key] for key in state if key.startswith(WEIGHTS_PREFIX)}
 
-    def detector(self, *, trust: bool = False, **changes: Any) -> Detector:
-        """The detector in evaluation mode. `changes` may give another m, N or rule."""
+    def detector(self, *, trust: bool = False, conf: float | None = None, **changes: Any) -> Detector:
+        """The detector in evaluation mode. `conf` replaces its threshold, and `changes` its m, N or rule."""
         if unknown := sorted(set(changes) - {"m", "N", "rule"}):
             raise UserError(f"only m, N and rule can differ from the checkpoint's, not {unknown[0]}")
         require_trust(asdict(self.spec), trust)
@@ -61,4 +61,6 @@ class Checkpoint:
         if detector.scheme.norm != self.spec.scheme.get("norm", detector.scheme.norm):
             raise UserError("a detector trained with scnn.norm=paper has no per-frame network: its layers differ")
         load_exactly(detector, self.weights, self.path)
+        detector.task.threshold = self.run["threshold"] if conf is None else conf
+        require_range("conf", detector.task.threshold, 0, 1)
         return detector.eval()

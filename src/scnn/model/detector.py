@@ -105,14 +105,18 @@ class Detector(nn.Module):
             other = Detector(spec)
         shapes = {name: value.shape for name, value in other.state_dict().items()}
         other.load_state_dict({k: v for k, v in self.state_dict().items() if shapes.get(k) == v.shape}, strict=False)
+        other.task.threshold = self.task.threshold
         return other.to(self.pixel_scale.device).train(self.training)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Traced graphs cannot be pickled, and a copy's would run the original's layers, so they are traced anew."""
-        return _rebuilt, (self.spec, self.state_dict(), self.pixel_scale.device, self.training)
+        return _rebuilt, (self.spec, self.task, self.state_dict(), self.pixel_scale.device, self.training)
 
 
-def _rebuilt(spec: DetectorSpec, weights: dict[str, Tensor], device: torch.device, training: bool) -> Detector:
+def _rebuilt(
+    spec: DetectorSpec, task: Task, weights: dict[str, Tensor], device: torch.device, training: bool
+) -> Detector:
     detector = Detector(spec)
+    detector.task = task
     detector.load_state_dict(weights)
     return detector.to(device).train(training)

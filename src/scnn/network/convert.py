@@ -4,7 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 
-from torch import fx, nn
+import torch
+from torch import Tensor, fx, nn
 
 from scnn.canonical.form import Canonical
 from scnn.errors import UserError, require_choice
@@ -14,11 +15,16 @@ from scnn.network.normalisation import NormSettings, batch_norm, paper_norm
 from scnn.network.registry import NORMS, RULES, user_rules
 from scnn.network.tracing import describe, frame_dependent, is_query, layer_of, operation_name, sole_user, trace
 
+LARGEST_ERROR = 0.01
 BATCH_NORM = ("BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "SyncBatchNorm", "batch_norm")
 
 
-def convert(cnn: nn.Module, rule: str = "moments", norm: str = "batch") -> "StatisticalNetwork":
+def convert(
+    cnn: nn.Module, rule: str = "moments", norm: str = "batch", example: Tensor | None = None
+) -> "StatisticalNetwork":
     """The statistical version of `cnn`. The two share their layers: one state dict, one device, one mode.
+
+    Given `example` frames [B, C, H, W], it is checked against `cnn` on them.
 
     >>> import torch, scnn
     >>> net = scnn.convert(nn.Sequential(nn.Conv2d(3, 5, 3), nn.ReLU()), rule="projection")
@@ -27,7 +33,10 @@ def convert(cnn: nn.Module, rule: str = "moments", norm: str = "batch") -> "Stat
     """
     require_choice("rule", rule, RULES)
     require_choice("norm", norm, NORMS)
-    return StatisticalNetwork(cnn, rule, norm)
+    network = StatisticalNetwork(cnn, rule, norm)
+    if example is not None:
+        network.check(example)
+    return network
 
 
 class StatisticalNetwork(nn.Module):
@@ -46,6 +55,29 @@ class StatisticalNetwork(nn.Module):
     def synchronise_statistics(self) -> None:
         """Take batch norm's statistics over all processes of the default group from now on."""
         self._programs[True].synchronised = True
+
+    def check(self, frames: Tensor) -> None:
+        """On a snippet in which nothing moves, both rules must give what the CNN gives. Eq. 14 is another network."""
+        if self._programs[False].norm == "paper":
+            return
+        modes = {module: module.training for module in self.__dict__["_cnn"].modules()}
+        sources = frames.new_tensor([[-1.0], [1.0]]).expand(len(frames), 2, 1)
+        found, wanted = list[Any](), list[Any]()
+        try:
+            with torch.no_grad():
+                fx.node.map_aggregate(self.__dict__["_cnn"].eval()(frames.clone()), wanted.append)
+                still = Canonical(frames, torch.zeros_like(frames)[:, None], None, sources)
+                fx.node.map_aggregate(self._programs[False](still), found.append)
+        finally:
+            for module, mode in modes.items():
+                module.training = mode
+        for form, tensor in zip(found, wanted, strict=True):
+            if isinstance(form, Canonical) and (form.mean - tensor).norm() > LARGEST_ERROR * tensor.norm():
+                error = (form.mean - tensor).norm() / tensor.norm()
+                raise UserError(
+                    f"the converted network differs from the original by {error:.0%} on a still snippet. "
+                    "Look for a side effect that tracing cannot see, or a wrong rule of your own"
+                )
 
     def train(self, mode: bool = True) -> Self:
         self.__dict__["_cnn"].train(mode)

@@ -14,6 +14,10 @@ from scnn.network.registry import user_rules
 IN_PLACE_OPERATORS = (operator.iadd, operator.isub, operator.imul, operator.itruediv)
 # Operations that ask about a tensor without reading its values.
 QUERIES = {"size", "dim", "numel", "new_empty", "new_zeros", "new_ones", "new_full", "zeros_like", "ones_like"}
+SPLITS = {"chunk", "split", "unbind", "tensor_split"}
+VIEWS = SPLITS | {"getitem", "getattr", "view", "view_as", "reshape", "reshape_as", "flatten", "Flatten", "unflatten"}
+VIEWS |= {"Unflatten", "squeeze", "unsqueeze", "permute", "transpose", "movedim", "swapaxes", "narrow", "select", "t"}
+VIEWS |= {"expand", "expand_as", "as_strided", "diagonal", "unfold", "contiguous", "detach", "to", "float", "type_as"}
 ATTRIBUTES = {"shape", "ndim", "dtype", "device"}
 
 
@@ -133,13 +137,44 @@ def _follow_mutations(traced: fx.GraphModule, training: bool) -> None:
             traced.graph.erase_node(node)
     order = {node: index for index, node in enumerate(traced.graph.nodes)}
     for node, index in order.items():
-        spelling = str(getattr(node.target, "__name__", node.target)) if node.op != "call_module" else ""
-        mutates = (
-            getattr(layer_of(traced, node), "inplace", False)
-            or node.kwargs.get("inplace", False)
-            or node.target in IN_PLACE_OPERATORS
-            or (spelling.endswith("_") and not spelling.endswith("__") and spelling not in ("and_", "or_"))
-        )
-        if mutates and node.args and isinstance(mutated := node.args[0], fx.Node) and mutated in dependent:
+        if "out" in node.kwargs:
+            raise UserError(f"{describe(traced, node)} writes into out=; use its result instead")
+        if _mutates(traced, node) and isinstance(mutated := node.args[0], fx.Node) and node in dependent:
             for user in [user for user in mutated.users if order[user] > index]:
                 user.replace_input_with(mutated, node)
+            for alias in _aliases(traced, mutated, {node}):
+                if any(order[user] > index > order[alias] and not is_query(traced, user) for user in alias.users):
+                    raise UserError(
+                        f"{describe(traced, node)} changes a tensor in place while another view of it is still in use. "
+                        "Write it without the in-place operation, with torch.cat for a slice"
+                    )
+            if mutated not in dependent:  # a constant that now holds pixels
+                dependent = frame_dependent(traced)
+
+
+def _mutates(traced: fx.GraphModule, node: fx.Node) -> bool:
+    spelling = str(getattr(node.target, "__name__", node.target)) if node.op.startswith(("call_f", "call_me")) else ""
+    return bool(node.args) and (
+        getattr(layer_of(traced, node), "inplace", False)
+        or bool(node.kwargs.get("inplace", False))
+        or node.target in IN_PLACE_OPERATORS
+        or (spelling.endswith("_") and not spelling.endswith("__") and spelling not in ("and_", "or_"))
+    )
+
+
+def _aliases(traced: fx.GraphModule, node: fx.Node, seen: set[fx.Node]) -> set[fx.Node]:
+    """The values that may share memory with this one. The pieces of one split do not overlap each other."""
+
+    def views(child: fx.Node) -> bool:
+        shares = operation_name(traced, child) in VIEWS or _mutates(traced, child)
+        return shares and bool(child.args) and isinstance(child.args[0], fx.Node) and not is_query(traced, child)
+
+    seen.add(node)
+    neighbours: list[Any] = [user for user in node.users if views(user) and user.args[0] is node]
+    if views(node):
+        parent: Any = node.args[0]
+        if operation_name(traced, parent) in SPLITS:
+            seen.add(parent)
+            parent = parent.args[0]
+        neighbours.append(parent)
+    return {node}.union(*(_aliases(traced, other, seen) for other in neighbours if other not in seen))

@@ -14,7 +14,7 @@ from scnn.errors import UserError, first_line
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
-CLASSIFIER = ("fc.", "classifier.", "head.")
+CLASSIFIER = ("fc.", "classifier.", "head.", "pre_logits.")
 FILE_SUFFIXES = (".pt", ".pth", ".bin", ".ckpt", ".safetensors")
 
 

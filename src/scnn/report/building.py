@@ -1,14 +1,13 @@
 """The whole report: printed, and written to files."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from filelock import FileLock
-
 from scnn.files import write_text
+from scnn.publishing import published
 from scnn.report import comparisons, figures
 from scnn.report.comparisons import Family
 from scnn.report.frontier import Frontier
@@ -48,11 +47,11 @@ class Report:
         return self.figures[-1]
 
 
-def build_report(outputs: Path, folder: Path | None = None, tolerance: float = 2.0) -> Report:
+def build_report(outputs: Path, folder: Path | None = None, tolerance: float = 2.0, overwrite: bool = False) -> Report:
+    folder = folder or outputs / "report"
     results, problems = read_results(outputs)
-    report = Report(folder or outputs / "report", notes=problems)
-    report.folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(report.folder / ".lock"):
+    with published(folder, "report", overwrite=overwrite) as scratch:
+        report = Report(scratch, notes=problems)
         for setting in grouped(results, setting_of):
             _add_setting(report, setting, tolerance)
         if any(table.name.startswith("table2") for table in report.tables) and {r["data"] for r in results} != {"dac"}:
@@ -68,20 +67,11 @@ def build_report(outputs: Path, folder: Path | None = None, tolerance: float = 2
         texts = {"report.md": "\n\n".join(part.strip() for part in page) + "\n"}
         for table in report.tables:
             texts |= {f"{table.name}.csv": to_csv(table), f"{table.name}.tex": to_latex(table)}
-        _write(report, texts)
-    print(
-        "\n".join(["", *report.notes, f"Report: {report.folder / 'report.md'}, with CSV, LaTeX and figures beside it"])
-    )
-    return report
-
-
-def _write(report: Report, texts: dict[str, str]) -> None:
-    """Files of the last report that this one lacks would be stale. Nothing else in the folder is touched."""
-    listing, names = report.folder / ".written", {*texts, *(path.name for path in report.figures)}
-    for name in set(listing.read_text().split() if listing.exists() else []) - names:
-        (report.folder / Path(name).name).unlink(missing_ok=True)
-    for name, text in (texts | {listing.name: "\n".join(sorted(names))}).items():
-        write_text(report.folder / name, text)
+        for name, text in texts.items():
+            write_text(scratch / name, text)
+        print("\n".join(["", *report.notes]))
+    print(f"Report: {folder / 'report.md'}, with CSV, LaTeX and figures beside it")
+    return replace(report, folder=folder, figures=[folder / path.name for path in report.figures])
 
 
 def _add_setting(report: Report, results: list[Result], tolerance: float) -> None:

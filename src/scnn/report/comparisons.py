@@ -18,6 +18,7 @@ MEASURES = (
     ("Speed-up, batched", "speedup", 2),
     ("Speed-up, one frame a call", "speedup_single_frame", 2),
 )
+PRESENCE = (("Precision", "precision"), ("Recall", "recall"), ("F1", "f1"), ("False alarms", "false_alarms"))
 SPREAD = "Accuracies are percentages; ± is the standard deviation over seeds."
 
 
@@ -133,6 +134,8 @@ def table1(family: Family, suffix: str) -> Table:
     rows = [row(title, lambda run, key=key: run[key], digits) for title, key, digits in MEASURES]  # type: ignore[misc]
     if model["data"] == "dac":
         rows.insert(1, row("mAP without group", _paper_mean, 1))
+    if all("presence" in run for runs in family.cells.values() for run in runs):
+        rows[2:2] = [row(title, lambda run, key=key: run["presence"][key], 1) for title, key in PRESENCE]  # type: ignore[misc]
     rows += [
         ["Ceiling", *(f"{family.cells[cell][0]['ceiling']:.2f}" if cell in family.cells else "" for cell in columns)],
         ["Seeds", *(str(len(family.cells.get(cell, []))) for cell in columns)],

@@ -108,13 +108,25 @@ def frontier_plot(frontier: Frontier, path: Path) -> None:
         drawn.legend(frameon=False, loc="outside right center", fontsize=8)
 
 
-def success_plot(shares: Sequence[float], title: str, path: Path) -> None:
-    with figure(path, (6, 4.5)) as drawn:
-        axes = drawn.subplots()
-        axes.plot(np.linspace(0, 1, len(shares)), shares, marker=".")
-        axes.set(xlabel="IoU threshold", ylabel="Frames above it (%)", xlim=(0, 1), ylim=(0, 100))
-        axes.set_title(textwrap.fill(title, 80))
-        axes.grid(alpha=0.25)
+def score_plots(scores: dict[str, Any], title: str, folder: Path) -> None:
+    """success.png and precision_recall.png, where the task has those scores."""
+
+    def draw(name: str, points: Any, mark: Sequence[float] = (), **labels: Any) -> None:
+        with figure(folder / name, (6, 4.5)) as drawn:
+            axes = drawn.subplots()
+            axes.plot(*np.transpose(points), marker=".", clip_on=False)
+            if mark:
+                axes.plot(*mark, "o", clip_on=False, label=f"at the threshold, {scores['presence']['threshold']:.2f}")
+                axes.legend(frameon=False, loc="lower left")
+            axes.set(ylim=(0, 100), title=textwrap.fill(title, 80), **labels)
+            axes.grid(alpha=0.25)
+
+    if shares := scores.get("success"):
+        points = np.c_[np.linspace(0, 1, len(shares)), shares]
+        draw("success.png", points, xlabel="IoU threshold", ylabel="Frames above it (%)", xlim=(0, 1))
+    if own := scores.get("presence"):
+        mark = (own["recall"], own["precision"])
+        draw("precision_recall.png", own["curve"], mark, xlabel="Recall (%)", ylabel="Precision (%)", xlim=(0, 100))
 
 
 def curves_plot(rows: Sequence[dict[str, float]], title: str, path: Path) -> None:

@@ -23,13 +23,30 @@ def accuracy_lines(result: Result) -> list[str]:
         f"{result['frames']} frames, mean IoU {result['mean_iou']:.1f}",
         "by category: " + ", ".join(f"{one_line(name)} {value:.1f}" for name, value in result["categories"].items()),
     ]
+    if own := result.get("presence"):
+        alarms = f"{own['false_alarms']:.1f}% of {own['absent_frames']} frames without a target"
+        lines.append(
+            f"from confidence {own['threshold']:.2f}: precision {own['precision']:.1f}, recall {own['recall']:.1f}, "
+            f"F1 {own['f1']:.1f}; false alarms in {alarms}"
+        )
     for name, scores in result["blind"].items():
-        lines.append(f"blind guess, {GUESSES[name]}: mAP {scores['map']:.1f}, mean IoU {scores['mean_iou']:.1f}")
+        lines.append(
+            f"blind guess, {GUESSES.get(name, name)}: mAP {scores['map']:.1f}, mean IoU {scores['mean_iou']:.1f}"
+        )
     return lines
 
 
+def shortening(asked: Result, result: Result) -> list[str]:
+    ran = {"scnn.N": result["N"], "detect_every": result["detect_every"]}
+    return [
+        f"the clips are too short for {key}={asked[key]}; every figure here is for {key}={value}"
+        for key, value in ran.items()
+        if asked.get(key, value) != value and (key != "scnn.N" or result["m"] is not None)
+    ]
+
+
 def summary(result: Result, checkpoint: Path) -> str:
-    lines = accuracy_lines(result)
+    lines = accuracy_lines(result) + shortening(result["choices"], result)
     if "fps" in result:
         lines += [
             f"{result['fps']:.0f} frames/s on {result['hardware']} ({result['engine']}, {result['precision']})",

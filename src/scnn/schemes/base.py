@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from scnn.canonical.form import Canonical
+from scnn.errors import UserError
 from scnn.schemes.streaming import Detect, FrameLike, in_snippets
 
 Planes = Tensor | Canonical  # what goes through a backbone: a batch of images, or their canonical form
@@ -41,6 +42,10 @@ class Scheme(nn.Module):
     def stream(self, frames: Iterable[FrameLike], detect: Detect, batch: int) -> Iterator[tuple[FrameLike, Tensor]]:
         """Each frame with its detection, in order. `detect` takes up to `batch` snippets a call."""
         return in_snippets(frames, detect, self.span, batch)
+
+    def shortened(self, span: int) -> dict[str, Any]:
+        """The arguments that change for clips which have only `span` frames."""
+        raise UserError(f"the scheme takes {self.span} frames at a time, and these clips give only {span}")
 
     def describe(self) -> dict[str, Any]:
         """Its fields in results."""

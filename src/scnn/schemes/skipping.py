@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from scnn.errors import UserError, require_range
+from scnn.schemes.cuts import first_after_cut
 from scnn.schemes.streaming import FrameLike
 
 
@@ -40,8 +41,11 @@ def skipping(
     previous = None
     for key, detection in stream(keys()):
         if (skipped := gaps.popleft()) and previous is not None:
-            elapsed = torch.tensor([frame.time - previous[0].time for frame in skipped])
-            between = interpolate(previous[1], detection, elapsed / max(key.time - previous[0].time, 1e-9))
+            if (cut := first_after_cut([previous[0], *skipped, key])) is not None:  # each side keeps its own scene's
+                between = [previous[1]] * (cut - 1) + [detection] * (len(skipped) + 1 - cut)
+            else:
+                elapsed = torch.tensor([frame.time - previous[0].time for frame in skipped])
+                between = list(interpolate(previous[1], detection, elapsed / max(key.time - previous[0].time, 1e-9)))
             yield from zip(skipped, between, strict=True)
         yield (previous := (key, detection))
     if failure:

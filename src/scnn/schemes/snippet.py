@@ -49,5 +49,8 @@ class Snippet(Scheme):
             return convolution_layer(first, noiseless).unmix().flatten(0, 1)
         return first(features.unmix().flatten(0, 1))
 
+    def shortened(self, span: int) -> dict[str, Any]:
+        return {"m": None} if span == 1 or self.m is None else {"N": span, "m": min(self.m, span - 1)}
+
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"N": self.N}

@@ -44,6 +44,7 @@ class Task(ABC):
     head: type[Head] = Head  # what its heads derive from
     objective: str  # the score that chooses the best checkpoint; higher is better
     headline: tuple[str, ...]  # the scores that training logs
+    threshold = 0.0  # the least confidence of a visible target; validation chooses it, and checkpoints keep it
 
     @abstractmethod
     def loss_terms(self, *_: Any, **settings: Any) -> dict[str, Term]:
@@ -72,6 +73,9 @@ class Task(ABC):
     @abstractmethod
     def draw(self, pixels: np.ndarray, detection: Tensor, target: Tensor | None = None) -> np.ndarray:
         """A copy of the frame that shows the detection, and the label if it is given."""
+
+    def choose_threshold(self, found: Sequence[tuple[Labelled, Tensor]]) -> float:
+        return 0.0
 
     def blind_guesses(self, training: Sequence[Labelled], scored: Sequence[Labelled]) -> dict[str, Scores]:
         """By name, what guesses score that never see a pixel."""

@@ -9,6 +9,7 @@ from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 
+from scnn.errors import UserError, first_line
 from scnn.files import atomic
 from scnn.model.checkpoint import Checkpoint as Stored
 
@@ -17,8 +18,12 @@ class AtomicCheckpointIO(TorchCheckpointIO):
     """Lightning's own goes through the system's temporary folder, which may be on another file system."""
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        with atomic(Path(path)) as scratch, scratch.open("wb") as file:
-            torch.save(checkpoint, file)
+        try:
+            with atomic(Path(path)) as scratch, scratch.open("wb") as file:
+                torch.save(checkpoint, file)
+        except (OSError, RuntimeError) as error:  # torch hides the system's reason behind one of its own
+            reason = getattr(error.__context__ or error, "strerror", None) or first_line(error)
+            raise UserError(f"cannot write {path}: {reason}. The same command resumes the run") from error
 
 
 class Last(Checkpoint):

@@ -17,7 +17,8 @@ def read_history(path: Path) -> list[Row]:
     if not path.exists():
         return []
     with path.open(encoding="utf-8", newline="") as file:
-        return [{name: float(value) for name, value in row.items() if value} for row in csv.DictReader(file)]
+        whole = [line for line in file if line.endswith("\n")]  # it may have been cut off
+    return [{name: float(value) for name, value in row.items() if value} for row in csv.DictReader(whole)]
 
 
 class History(Logger):

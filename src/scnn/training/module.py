@@ -10,6 +10,7 @@ import torch
 from pytorch_lightning import LightningModule
 from torch import Tensor
 
+from scnn.data.lineage import Lineage
 from scnn.data.module import Batch, VideoData
 from scnn.data.replay import CachedFrame, replay
 from scnn.errors import UserError
@@ -42,6 +43,7 @@ class DetectorModule(LightningModule):
         self.detector = Detector(spec, pretrained)
         self.loss = Loss(self.detector.task, **loss or {})
         self.gathered = Gathered()
+        self.lineage: Lineage = []  # the frames that its weights have met before
         self.prepared = False  # whether the head has seen the training targets
         # Checkpoints store this. `warm` says that batch norm's statistics were learnt before the first snippet.
         self.record: dict[str, Any] = {"backbone": spec.backbone["_target_"], "engine": "compiled", "detect_every": 1}
@@ -68,6 +70,7 @@ class DetectorModule(LightningModule):
         """Take a trained detector's weights, to tune them."""
         load_exactly(self.detector, start.weights, start.path)
         self.prepared = self.record["warm"] = True
+        self.lineage = start.run.get("lineage", [])
 
     @property
     def data(self) -> VideoData:
@@ -80,6 +83,8 @@ class DetectorModule(LightningModule):
         data, spec = self.data, self.detector.spec
         if (data.height, data.width) != (spec.height, spec.width):
             raise UserError(f"the frames are {data.width}x{data.height} px, the detector's {spec.width}x{spec.height}")
+        if self.lineage:
+            data.follow(self.lineage)
         if not self.prepared:
             self.detector.head.prepare(data.dataset.visible_targets("train"))
             self.prepared = True
@@ -135,18 +140,27 @@ class DetectorModule(LightningModule):
             return stages.decode(raw).float().unflatten(0, numbers.shape)
 
         batch = max(1, SCORED_FRAMES // self.detector.scheme.span)
-        found = self.detector.stream(replay(data.dataset, data.cache, segment), detect, batch, data.every)
-        detections = torch.stack([detection for _, detection in found])
+        frames = replay(data.dataset, data.cache, segment, self.detector.scheme.span, data.every)
+        found = self.detector.stream(frames, detect, batch, data.every)
+        detections = torch.stack([detection for frame, detection in found if frame.number >= segment.start])
         loss = sum(value * frames for value, frames in losses) / sum(frames for _, frames in losses)
         self.gathered.update(index, detections, loss)
 
     def _scores(self, part: str) -> dict[str, float]:
         rows, dataset, task = self.gathered.compute(), self.data.dataset, self.detector.task
         self.gathered.reset()
-        scores = task.score([(dataset.labels(dataset.split[part][index]), found) for index, found, _ in rows])
+        labelled = [(dataset.labels(dataset.split[part][index]), found) for index, found, _ in rows]
+        if not any((~labels.targets.isnan()).any() for labels, _ in labelled):  # as in a sanity check's few segments
+            return dict.fromkeys((*task.headline, "frames"), 0.0)
+        if part == "val":
+            task.threshold = task.choose_threshold(labelled)
+        scores = task.score(labelled)
         loss = sum(loss * len(found) for _, found, loss in rows) / sum(len(found) for _, found, _ in rows)
         self.log_dict({f"{part}/{name}": scores[name] for name in task.headline} | {f"{part}/loss": loss})
         return {name: scores[name] for name in (*task.headline, "frames")}
+
+    def on_validation_epoch_start(self) -> None:
+        self.detector.task.threshold = 0.0
 
     def validation_step(self, segment: int, _: int) -> None:
         self._score_step("val", segment)
@@ -166,11 +180,17 @@ class DetectorModule(LightningModule):
 
     def on_save_checkpoint(self, stored: dict[str, Any]) -> None:
         dataset = self.data.dataset
-        data = {"data": dataset.description, "data_fingerprint": dataset.fingerprint, "detect_every": self.data.every}
+        data: dict[str, Any] = {
+            "data": dataset.description,
+            "data_fingerprint": dataset.fingerprint,
+            "detect_every": self.data.every,
+        }
+        data |= {"threshold": self.detector.task.threshold, "lineage": dataset.lineage}
         stored[checkpoint.KEY] = checkpoint.header(self.detector.spec, self.record | data)
 
     def on_load_checkpoint(self, stored: dict[str, Any]) -> None:
         run, self.prepared = stored[checkpoint.KEY]["run"], True
+        self.detector.task.threshold, self.lineage = run["threshold"], run.get("lineage", [])
         self.record |= {"spent": dict(run["spent"]), "warm": run.get("warm", True)}
         self.record |= {"validation": run["validation"], "validated_frames": run.get("validated_frames")}
 

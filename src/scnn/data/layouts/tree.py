@@ -6,11 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from scnn.data.footage import is_clutter, natural_key
+from scnn.data.predictions import is_unedited_prediction
+from scnn.publishing import read_ledger
 
 CACHE_TAG = "CACHEDIR.TAG"
+TEXT_SUFFIXES = (".txt", ".csv", ".tsv")
 
 
-def walk(root: Path, problems: list[str]) -> Iterator[tuple[Path, list[str]]]:
+def walk(root: Path, problems: list[str], notes: list[str]) -> Iterator[tuple[Path, list[str]]]:
     """Each folder with its files' names. Links are followed, but no folder is visited twice."""
     seen: set[str] = set()
 
@@ -24,7 +27,20 @@ def walk(root: Path, problems: list[str]) -> Iterator[tuple[Path, list[str]]]:
             continue
         seen.add(real)
         folders[:] = sorted((name for name in folders if not is_clutter(name)), key=natural_key)
-        yield Path(folder), [name for name in files if not is_clutter(name)]
+        yield Path(folder), _without_output(Path(folder), [name for name in files if not is_clutter(name)], notes)
+
+
+def _without_output(folder: Path, names: list[str], notes: list[str]) -> list[str]:
+    """What scnn wrote is no data. A prediction becomes labels only once someone has corrected it."""
+    written, kept = read_ledger(folder), []
+    for name in names:
+        if not name.lower().endswith(TEXT_SUFFIXES):
+            kept += [name] * (name not in written)
+        elif is_unedited_prediction(folder / name):
+            notes.append(f"{folder / name}: not read, it is a prediction that nobody has corrected")
+        else:
+            kept.append(name)
+    return kept
 
 
 def leading_letters(name: str) -> str:

@@ -9,10 +9,10 @@ import numpy as np
 from scnn.data import labels
 from scnn.data.clip import Entry, Listing
 from scnn.data.footage import VIDEO_SUFFIXES, image_names, natural_key
-from scnn.data.layouts.tree import name_within, walk
+from scnn.data.layouts.tree import TEXT_SUFFIXES, name_within, walk
 from scnn.errors import UserError
+from scnn.publishing import read_ledger
 
-LABEL_SUFFIXES = (".txt", ".csv", ".tsv")
 GROUND_TRUTH = re.compile(r"(?:ground_?truth(?:_rect)?|gt|boxes)(?:[._](\d+))?\.(?:txt|csv|tsv)", re.IGNORECASE)
 FRAME_FOLDERS = ("img", "color", "imgs", "images", "frames")
 # `car16_2` is part 2 of video `car16`, but `flight_2` is a video of its own.
@@ -25,7 +25,7 @@ ABSENCE_FILES = {"absence.label": False, "cover.label": True, "full_occlusion.tx
 
 def find(root: Path) -> Listing:
     listing = Listing([], [], [])
-    files_of = dict(walk(root, listing.problems))
+    files_of = dict(walk(root, listing.problems, listing.notes))
     used: set[Path] = set()
     for folder, files in files_of.items():
         claimed = _find_videos(root, folder, files, listing)
@@ -39,7 +39,7 @@ def find(root: Path) -> Listing:
             place for place in (*(folder / child for child in children), folder) if image_names(files_of.get(place, []))
         ]
         if not places:
-            listing.problems.append(
+            (listing.notes if truths[0] in read_ledger(folder) else listing.problems).append(
                 f"{folder / truths[0]}: no frames beside it or in img/, and no video of the same stem"
             )
             continue
@@ -61,7 +61,7 @@ def _find_videos(root: Path, folder: Path, files: list[str], listing: Listing) -
         return set()
     by_stem: dict[str, list[str]] = {}
     for name in sorted(files):
-        if name.lower().endswith(LABEL_SUFFIXES):
+        if name.lower().endswith(TEXT_SUFFIXES):
             by_stem.setdefault(Path(name).stem.casefold(), []).append(name)
     claimed: set[str] = set()
     for video in videos:

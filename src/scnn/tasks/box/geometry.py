@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+HIT_IOU = 0.5
+
 
 def in_pixels(box: Tensor, size: tuple[int, int]) -> tuple[float, float, float, float]:
     """Top-left corner, width and height in a frame of this width and height."""

@@ -1,5 +1,6 @@
 """Heads: conv-relu-conv-relu-conv from a frame's feature map to its box and confidence."""
 
+import math
 from abc import abstractmethod
 from typing import NamedTuple
 
@@ -7,11 +8,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from scnn.errors import require_range
+from scnn.errors import UserError, require_range
 from scnn.tasks.base import Head
-from scnn.tasks.box.geometry import closest_shape, cluster_anchors
+from scnn.tasks.box.geometry import HIT_IOU, closest_shape, cluster_anchors, iou
 
-Kernel = int | tuple[int, int]
+Kernel = tuple[int, int]
+MOST_WEIGHTS = 2**28
 
 
 class Match(NamedTuple):
@@ -27,7 +29,7 @@ class BoxHead(Head):
 
     @abstractmethod
     def detect(self, raw: Tensor) -> Tensor:
-        """[F, 5]: each frame's box and its confidence."""
+        """[F, 5]: each frame's box, and the chance that it is right."""
 
     @abstractmethod
     def match(self, raw: Tensor, targets: Tensor, present: Tensor) -> Match:
@@ -45,33 +47,60 @@ class AnchorHead(BoxHead):
 
     def __init__(self, channels: int, hidden: int, kernels: list[Kernel], padding: int, anchors: int) -> None:
         super().__init__()
+        weights = hidden * (channels * math.prod(kernels[0]) + hidden * math.prod(kernels[1]))
+        if weights > MOST_WEIGHTS:
+            raise UserError(
+                f"the head would have {weights:,} weights, over the limit of {MOST_WEIGHTS:,}; lower size.*"
+            )
         self.first = nn.Conv2d(channels, hidden, kernels[0], padding=padding)
         self.second = nn.Conv2d(hidden, hidden, kernels[1])
         self.last = nn.Conv2d(hidden, anchors * 5, kernels[2])
+        self.judge = nn.Conv2d(hidden, anchors, kernels[2])  # whether a candidate's box is right, given a target
+        self.rivalry = nn.Parameter(torch.ones(()))  # how much that depends on the other candidates
         self.register_buffer("anchors", torch.full((anchors, 2), 0.1))
 
     def prepare(self, targets: Tensor) -> None:
         self.anchors.copy_(cluster_anchors(targets[:, 2:], len(self.anchors)))
 
     def forward(self, hidden: Tensor) -> Tensor:
-        """[F, H, W, A, 5]."""
+        """[F, H, W, A, 6]: a box, its logit among the candidates, and the judge's logit."""
         hidden = self.second(hidden.relu()).relu()
         # A bfloat16 coordinate is too coarse for a target of a few pixels.
         with torch.autocast(hidden.device.type, enabled=False):
-            raw = self.last(hidden.to(self.last.weight.dtype))
-        return raw.permute(0, 2, 3, 1).unflatten(3, (-1, 5))
+            hidden = hidden.to(self.last.weight.dtype)
+            raw, judged = self.last(hidden), self.judge(hidden)
+        return torch.cat([raw.permute(0, 2, 3, 1).unflatten(3, (-1, 5)), judged.permute(0, 2, 3, 1)[..., None]], -1)
+
+    def _chosen(self, raw: Tensor) -> tuple[Tensor, Tensor]:
+        """The leading candidate's box, and the logit that it is right if there is a target."""
+        logits, boxes = raw[..., 4].detach().flatten(1), self.decode(raw).detach()
+        best = logits.argmax(1, keepdim=True)
+        box = pick(boxes, best)
+        agreeing = (logits.softmax(1) * iou(boxes, box)).sum(1).clamp(1e-3, 1 - 1e-3)
+        return box[:, 0], raw[..., 5].flatten(1).gather(1, best)[:, 0] + self.rivalry * (
+            agreeing / (1 - agreeing)
+        ).log()
 
     def detect(self, raw: Tensor) -> Tensor:
-        """The most confident candidate: [F, 5], a box and its confidence."""
-        confidence, best = self.confidences(raw[..., 4].flatten(1)), raw[..., 4].flatten(1).argmax(1, keepdim=True)
-        return torch.cat([pick(self.decode(raw), best)[:, 0], confidence.gather(1, best)], 1)
+        box, logit = self._chosen(raw)
+        return torch.cat([box, (self.presence(raw[..., 4].flatten(1)) * logit.sigmoid())[:, None]], 1)
+
+    def match(self, raw: Tensor, targets: Tensor, present: Tensor) -> Match:
+        match, (box, logit) = self.assign(raw, targets, present), self._chosen(raw)
+        right = (10 * (iou(box, targets) - HIT_IOU)).sigmoid()  # soft, so that a near miss teaches more than a no
+        judged = F.binary_cross_entropy_with_logits(logit, right.to(logit.dtype), reduction="none")
+        return match._replace(confidence_loss=match.confidence_loss + present * judged)
+
+    @abstractmethod
+    def assign(self, raw: Tensor, targets: Tensor, present: Tensor) -> Match: ...
 
     @abstractmethod
     def decode(self, raw: Tensor) -> Tensor:
         """Every candidate's box: [F, H * W * A, 4]."""
 
     @abstractmethod
-    def confidences(self, logits: Tensor) -> Tensor: ...
+    def presence(self, logits: Tensor) -> Tensor:
+        """[F]: the chance that there is a target."""
 
 
 def pick(boxes: Tensor, index: Tensor) -> Tensor:
@@ -96,10 +125,10 @@ class SingleCellHead(AnchorHead):
         sizes = self.anchors * F.softplus(raw[..., 2:4], self.softplus_beta)
         return torch.cat([raw[..., :2].sigmoid(), sizes], -1).flatten(1, 3)
 
-    def confidences(self, logits: Tensor) -> Tensor:
-        return logits.sigmoid()
+    def presence(self, logits: Tensor) -> Tensor:
+        return logits.amax(1).sigmoid()
 
-    def match(self, raw: Tensor, targets: Tensor, present: Tensor) -> Match:
+    def assign(self, raw: Tensor, targets: Tensor, present: Tensor) -> Match:
         anchor = closest_shape(targets[:, 2:], self.anchors)[:, None]
         logits = raw[..., 4].flatten(1)
         wanted = torch.zeros_like(logits).scatter_(1, anchor, present[:, None].to(logits.dtype))
@@ -111,7 +140,7 @@ class GridHead(AnchorHead):
     """A box in every cell. The cells compete in one softmax, with a fixed logit of 0 for "no target"."""
 
     def __init__(self, shape: torch.Size, hidden: int = 256) -> None:
-        super().__init__(shape[0], hidden, [3, 1, 1], 1, anchors=1)
+        super().__init__(shape[0], hidden, [(3, 3), (1, 1), (1, 1)], 1, anchors=1)
 
     def decode(self, raw: Tensor) -> Tensor:
         height, width = raw.shape[1:3]
@@ -120,11 +149,10 @@ class GridHead(AnchorHead):
         sizes = self.anchors * raw[..., 2:4].clamp(-6, 6).exp()
         return torch.cat([x[..., None], y[..., None], sizes], -1).flatten(1, 3)
 
-    def confidences(self, logits: Tensor) -> Tensor:
-        """The chance that there is a target, in whichever cell."""
-        return logits.logsumexp(1, keepdim=True).sigmoid().expand_as(logits)
+    def presence(self, logits: Tensor) -> Tensor:
+        return logits.logsumexp(1).sigmoid()
 
-    def match(self, raw: Tensor, targets: Tensor, present: Tensor) -> Match:
+    def assign(self, raw: Tensor, targets: Tensor, present: Tensor) -> Match:
         """The four cells around the target's centre share it bilinearly, so a near miss still gives a good box."""
         height, width = raw.shape[1:3]
         rows, row_shares = _neighbours(targets[:, 1], height)

@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 
 from scnn.tasks.base import Labelled, Scores
-from scnn.tasks.box.geometry import fit_trajectory, has_target, iou
+from scnn.tasks.box.geometry import HIT_IOU, fit_trajectory, has_target, iou
 
-HIT_IOU = 0.5
 SUCCESS_THRESHOLDS = [step / 20 for step in range(21)]
 FITTED_FRAMES = 16
 
@@ -32,7 +31,7 @@ def accuracy(found: Sequence[tuple[Labelled, Tensor]], degree: int) -> Scores:
     by_category: dict[str, list[Tensor]] = {}
     clips: Scores = {}
     for labels, detections in found:
-        boxes = torch.stack([detections[:, :4], _fitted(detections[:, :4], labels.times, degree)], 1)
+        boxes = torch.stack([detections[:, :4], _fitted(detections[:, :4].nan_to_num(0), labels.times, degree)], 1)
         overlaps = iou(boxes, labels.targets[:, None])[has_target(labels.targets)].nan_to_num(0)
         if len(overlaps):
             by_category.setdefault(labels.category, []).append(overlaps)

@@ -11,9 +11,10 @@ from torch import Tensor
 from scnn.errors import require_range
 from scnn.tasks.base import Labelled, Scores, Task, Term
 from scnn.tasks.box import losses
-from scnn.tasks.box.geometry import has_target, in_pixels
+from scnn.tasks.box.geometry import HIT_IOU, has_target, in_pixels, iou
 from scnn.tasks.box.heads import BoxHead
 from scnn.tasks.box.metrics import accuracy
+from scnn.tasks.box.presence import best_threshold, presence
 
 
 class Detection(NamedTuple):
@@ -26,6 +27,13 @@ class Detection(NamedTuple):
     w: float
     h: float
     confidence: float
+    visible: int  # 1 if the confidence reaches the threshold
+
+
+def _judged(found: Sequence[tuple[Labelled, Tensor]]) -> tuple[Tensor, Tensor, Tensor]:
+    """For every frame: the confidence, whether the box is right, and whether there is a target."""
+    targets, detections = torch.cat([labels.targets for labels, _ in found]), torch.cat([own for _, own in found])
+    return detections[:, 4].nan_to_num(0), iou(detections, targets) > HIT_IOU, has_target(targets)
 
 
 class BoxTask(Task):
@@ -58,13 +66,27 @@ class BoxTask(Task):
         return head.detect(raw)
 
     def interpolate(self, before: Tensor, after: Tensor, fractions: Tensor) -> Tensor:
-        return torch.lerp(before[..., None, :], after[..., None, :], fractions[:, None].to(before.dtype))
+        """Where the target is lost at one end, it is visible nowhere between, and its box heads for no stray guess."""
+        before, after = before[..., None, :], after[..., None, :]
+        between = torch.lerp(before, after, fractions[:, None].to(before.dtype))
+        lost = (before[..., 4:] >= self.threshold) != (after[..., 4:] >= self.threshold)
+        surer = torch.where(before[..., 4:] >= after[..., 4:], before, after)
+        strays = ((before - after)[..., :2].abs() > surer[..., 2:4]).any(-1, keepdim=True)
+        boxes = torch.where(lost & strays, surer, between)[..., :4]
+        return torch.cat([boxes, torch.where(lost, torch.minimum(before, after), between)[..., 4:]], -1)
 
     def score(self, found: Sequence[tuple[Labelled, Tensor]]) -> Scores:
-        return accuracy(found, self.degree)
+        return accuracy(found, self.degree) | {"presence": presence(*_judged(found), self.threshold)}
+
+    def choose_threshold(self, found: Sequence[tuple[Labelled, Tensor]]) -> float:
+        confidence, right, present = _judged(found)
+        return best_threshold(confidence, right, int(present.sum()))
+
+    def _shows(self, detection: Tensor) -> int:
+        return int(detection[4] >= self.threshold)
 
     def records(self, frame: int, time: float, detection: Tensor, size: tuple[int, int]) -> Sequence[Any]:
-        return [Detection(frame, time, *in_pixels(detection, size), detection[4].item())]
+        return [Detection(frame, time, *in_pixels(detection, size), detection[4].item(), self._shows(detection))]
 
     def draw(self, pixels: np.ndarray, detection: Tensor, target: Tensor | None = None) -> np.ndarray:
         from scnn.tasks.box.drawing import FOUND, LABELLED, with_box  # Pillow, which `import scnn` must not need
@@ -72,6 +94,8 @@ class BoxTask(Task):
         size = (pixels.shape[1], pixels.shape[0])
         if target is not None:
             pixels = with_box(pixels, in_pixels(target, size), LABELLED)
+        if not self._shows(detection):
+            return pixels
         return with_box(pixels, in_pixels(detection, size), FOUND, f"{detection[4]:.2f}")
 
     def blind_guesses(self, training: Sequence[Labelled], scored: Sequence[Labelled]) -> dict[str, Scores]:

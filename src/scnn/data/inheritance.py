@@ -1,0 +1,39 @@
+"""The lineage of a stored checkpoint. Format 1 has none, so it is worked out from the data that it names."""
+
+from pathlib import Path
+from typing import Any
+
+from scnn.data.dataset import Dataset
+from scnn.data.lineage import Lineage
+from scnn.errors import UserError
+from scnn.files import digest, fingerprint
+
+
+def inherited(run: dict[str, Any], now: dict[str, Any], cache: Path) -> Lineage:
+    """`run` is the checkpoint's record, and `now` describes the data that it is about to meet."""
+    if "lineage" in run:
+        return run["lineage"]
+    before = run["data"]
+    if before["root"] is None:  # 0.1.0's synthetic clips, which no later demo repeats
+        return Dataset(before, cache).lineage if now["_target_"] == before["_target_"] else []
+    if not Path(before["root"]).is_dir():  # moved: these may be the same files
+        before = before | {"root": now.get("root"), "_target_": now["_target_"]}
+    if before["root"] is None:
+        return []
+    dataset = Dataset(before, cache)
+    if before["split"] == "video" and _fingerprint_in_format_1(dataset) != run["data_fingerprint"]:
+        # Its videos cannot be dealt again as they were, so any of them may have trained it.
+        if Path(before["root"]).resolve() != Path(run["data"]["root"]):
+            raise UserError(
+                f"this checkpoint of format 1 does not list its training videos; restore {run['data']['root']}"
+            )
+        return [record | {"dealt": False, "ranges": [[0, 0, 2**31]]} for record in dataset.lineage]
+    return dataset.lineage
+
+
+def _fingerprint_in_format_1(dataset: Dataset) -> str:
+    def stamp(clip: Any) -> str:
+        footage = digest([fingerprint(clip.entry.files), 1])
+        return digest([footage, fingerprint(clip.entry.label_files), clip.entry.frame_rate])
+
+    return digest([digest([(c.entry.name, c.entry.category, c.start, stamp(c)) for c in dataset.clips]), dataset.split])

@@ -1,0 +1,58 @@
+"""Which frames a checkpoint and its ancestors trained and validated on, so that none of them is ever tested."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from scnn.data.clip import Clip
+from scnn.data.splits import PARTS, Split
+from scnn.files import digest
+
+# For each clip: its `keys`, whether it was `dealt` as a whole video, and its `ranges` as [part, start, stop].
+Lineage = list[dict[str, Any]]
+UNSEEN = len(PARTS)
+
+
+def _keys(clip: Clip) -> list[str]:
+    """From the surest match on: the same sequence, its footage renamed or copied, and other footage in its place."""
+    place = [str(Path(clip.entry.source).resolve()), clip.entry.images[:1], clip.entry.name.rpartition("/")[2]]
+    return [digest([clip.content, clip.entry.name]), clip.content, digest(place)]
+
+
+def lineage_of(clips: Sequence[Clip], split: Split, dealt: bool) -> Lineage:
+    records: Lineage = [{"keys": _keys(clip), "dealt": dealt, "ranges": []} for clip in clips]
+    for part, name in enumerate(PARTS):
+        for clip, start, stop in split[name]:
+            records[clip]["ranges"].append([part, start, stop])
+    return records
+
+
+def earlier_parts(clips: Sequence[Clip], lineage: Lineage) -> list[tuple[np.ndarray, bool]]:
+    """For each clip, the earliest part that each frame was ever in, and whether the clip was always dealt whole."""
+    by_key: dict[str, Lineage] = {}
+    for record in lineage:
+        for key in record["keys"]:
+            by_key.setdefault(key, []).append(record)
+    found = []
+    for clip in clips:
+        records = next((by_key[key] for key in _keys(clip) if key in by_key), [])
+        parts = np.full(len(clip), UNSEEN)
+        for part, start, stop in (own for record in records for own in record["ranges"]):
+            parts[start:stop] = np.minimum(parts[start:stop], part)
+        found.append((parts, all(record["dealt"] for record in records)))
+    return found
+
+
+def respecting(parts: list[np.ndarray], clips: Sequence[Clip], lineage: Lineage, dealt: bool) -> list[np.ndarray]:
+    """Dealt videos stay where they were, however many are added. Otherwise a frame that would move on is left out."""
+    earlier = earlier_parts(clips, lineage)
+    pinned: dict[str, int] = {}
+    for clip, (before, whole) in zip(clips, earlier, strict=True):
+        if dealt and whole and before.min() < UNSEEN:
+            pinned[clip.entry.video] = min(int(before.min()), pinned.get(clip.entry.video, UNSEEN))
+    return [
+        np.full(len(clip), pinned[clip.entry.video]) if clip.entry.video in pinned else np.where(before < now, -1, now)
+        for clip, now, (before, _) in zip(clips, parts, earlier, strict=True)
+    ]

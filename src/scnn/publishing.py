@@ -1,0 +1,86 @@
+"""The one way that commands write into a user's folder: whole, and only over what scnn wrote and nobody changed."""
+
+import json
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from scnn.errors import UserError
+from scnn.files import content_digest, write_json
+
+LEDGER = ".scnn-files.json"
+
+
+class Occupied(UserError):
+    """A file of the user's is in the way."""
+
+
+def read_ledger(folder: Path) -> dict[str, Any]:
+    """By file name, what wrote it and the digests that it may have. A damaged ledger vouches for nothing."""
+    try:
+        entries = json.loads((folder / LEDGER).read_bytes()).items()
+        return {name: {"by": own["by"], "digests": list(own["digests"])} for name, own in entries if "/" not in name}
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return {}
+
+
+def is_untouched(path: Path, ledger: dict[str, Any]) -> bool:
+    return path.name in ledger and path.is_file() and content_digest(path) in ledger[path.name]["digests"]
+
+
+def _guard(folder: Path, names: Iterable[str], overwrite: bool) -> None:
+    ledger = read_ledger(folder)
+    for path in (folder / name for name in names):
+        if path.is_dir():
+            raise Occupied(f"{path} is a folder; choose another out=")
+        if (path.exists() or path.is_symlink()) and not overwrite and not is_untouched(path, ledger):
+            raise Occupied(
+                f"{path} was edited, or is not from scnn; move it, choose another out=, or pass overwrite=true"
+            )
+
+
+@contextmanager
+def published(
+    folder: Path, by: str, expected: Iterable[str] = (), overwrite: bool = False, wait: bool = True
+) -> Iterator[Path]:
+    """Yield a scratch folder, whose files replace all that `by` wrote in `folder` before, if the block succeeds.
+
+    `expected` names are checked first, so that no long work is done in vain.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(folder / ".scnn.lock").acquire(timeout=-1 if wait else 0)
+    except Timeout:
+        raise UserError(f"another scnn command is writing to {folder}; choose another out=") from None
+    scratch = folder / ".scnn-unfinished"
+    with held:
+        _guard(folder, expected, overwrite)
+        shutil.rmtree(scratch, ignore_errors=True)
+        scratch.mkdir()
+        try:
+            yield scratch
+            _replace(folder, scratch, by, overwrite)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _replace(folder: Path, scratch: Path, by: str, overwrite: bool) -> None:
+    new = {path.name: {"by": by, "digests": [content_digest(path)]} for path in scratch.iterdir()}
+    if not new:
+        return
+    _guard(folder, new, overwrite)
+    ledger = read_ledger(folder)
+    # Both versions are vouched for meanwhile, so that a kill leaves nothing that looks edited.
+    both = {name: own | {"digests": own["digests"] + ledger.get(name, own)["digests"]} for name, own in new.items()}
+    write_json(folder / LEDGER, ledger | both)
+    for name in [name for name, own in ledger.items() if own["by"] == by and name not in new]:
+        if is_untouched(folder / name, ledger):
+            (folder / name).unlink()
+            del ledger[name]
+    for name in new:
+        (scratch / name).replace(folder / name)
+    write_json(folder / LEDGER, ledger | new)

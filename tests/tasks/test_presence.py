@@ -1,0 +1,77 @@
+from collections import namedtuple
+
+import numpy as np
+import pytest
+import torch
+from sklearn.metrics import roc_auc_score
+
+from scnn.data import demo
+from scnn.schemes.skipping import skipping
+from scnn.tasks.base import Labelled
+from scnn.tasks.box import BoxTask, GridHead, SingleCellHead
+from scnn.tasks.box.presence import presence
+
+Frame = namedtuple("Frame", "time pixels detection")
+BOX = [0.5, 0.5, 0.2, 0.2]
+
+
+def scored(targets, detections):
+    targets = torch.tensor(targets)
+    return [(Labelled("a", "car", "a", 30, torch.arange(len(targets)) / 30, targets), torch.tensor(detections))]
+
+
+def test_boxes_on_empty_frames_cost_precision_but_not_the_papers_map():
+    task = BoxTask()
+    task.threshold = 0.5
+    targets, found = (
+        [BOX] * 4 + [[np.nan] * 4] * 4,
+        [[*BOX, 0.9]] * 3 + [[*BOX, 0.1]] + [[*BOX, 0.8]] + [[*BOX, 0.2]] * 3,
+    )
+    scores = task.score(scored(targets, found))
+    wanted = {"precision": 75, "recall": 75, "f1": 75, "false_alarms": 25, "threshold": 0.5}
+    assert scores["map"] == 100 and {key: scores["presence"][key] for key in wanted} == wanted
+    assert task.choose_threshold(scored(targets, found)) == pytest.approx(0.85)
+
+
+def test_the_auc_is_scikit_learns():
+    confidence = torch.rand(300).round(decimals=1)
+    right = torch.rand(300) < confidence
+    assert presence(confidence, right, right | True, 0.5)["auc"] == pytest.approx(roc_auc_score(right, confidence))
+
+
+@pytest.mark.parametrize("kind,cells", [(GridHead, (4, 4, 1)), (SingleCellHead, (1, 1, 5))])
+def test_confidence_learns_to_doubt_a_wrong_box(kind, cells):
+    """The boxes are held, so the second frame's stays wrong though its target is there."""
+    head, targets = kind(torch.Size([3, 4, 4]), 8), torch.tensor([[0.375, 0.375, 0.1, 0.1], [0.375, 0.375, 0.3, 0.3]])
+    if kind is SingleCellHead:
+        targets[:, :2] = 0.5
+    boxes = torch.zeros(2, *cells, 4) + torch.tensor([0, 0, 0.54, 0.54]) * (kind is SingleCellHead)
+    logits = torch.zeros(2, *cells, 2, requires_grad=True)
+    optimiser = torch.optim.Adam([logits], 0.2)
+    for _ in range(150):
+        optimiser.zero_grad()
+        head.match(torch.cat([boxes, logits], -1), targets, torch.ones(2).bool()).confidence_loss.sum().backward()
+        optimiser.step()
+    right, wrong = head.detect(torch.cat([boxes, logits], -1))[:, 4]
+    assert wrong < 0.1 and right > 0.9
+
+
+def skipped(pixels, first, last):
+    task = BoxTask()
+    task.threshold = 0.5
+    frames = [Frame(time, torch.from_numpy(own), first if time < 4 else last) for time, own in enumerate(pixels)]
+    found = skipping(frames, lambda keys: ((key, torch.tensor(key.detection)) for key in keys), task.interpolate, 6)
+    return torch.stack([detection for _, detection in found])
+
+
+def test_interpolation_follows_a_pan_but_bridges_no_cut():
+    here, there = [0.2, 0.2, 0.1, 0.1, 0.9], [0.8, 0.8, 0.1, 0.1, 0.9]
+    one, other = (demo.render("car", seed, 7)[0] for seed in (0, 1))
+    pan = [np.roll(one[0], 6 * step, 1) for step in range(7)]
+    assert skipped(pan, here, there)[:, 0].tolist() == pytest.approx(np.linspace(0.2, 0.8, 7))
+    assert skipped([*one[:4], *other[4:]], here, there)[:, 0].tolist() == pytest.approx([0.2] * 4 + [0.8] * 3)
+
+
+def test_interpolation_bridges_no_lost_target():
+    found = skipped(demo.render("car", 0, 7)[0], [0.2, 0.2, 0.1, 0.1, 0.99], [0.8, 0.8, 0.1, 0.1, 0.4])
+    assert (found[1:, 4] < 0.5).all() and found[:6, 0].tolist() == pytest.approx([0.2] * 6)
