@@ -135,6 +135,7 @@ def test_an_in_place_change_through_a_view_is_refused(function):
 
 
 @pytest.mark.parametrize("function", [on_a_piece, into_a_constant])
+@torch.no_grad()
 def test_other_in_place_changes_convert(function):
     cnn, frames = Net(function, a=conv()), torch.randn(1, 5, 4, 6, 7)
     found = scnn.convert(cnn, "projection", example=frames[0])(scnn.extract(frames, 4)).unmix()

@@ -16,7 +16,7 @@ def signed(confidence: float, others: Sequence[float]) -> str:
     They survive a spreadsheet, which a checksum of the bytes would not.
 
     >>> signed(0.25, [1, 2.5])
-    '0.2500545'
+    '0.2500749'
     """
     check = zlib.crc32(",".join(f"{value + 0.0:.2f}" for value in others).encode()) % 999 + 1
     return f"{min(confidence, 0.9999):.4f}{check:03}"

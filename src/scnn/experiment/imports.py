@@ -14,8 +14,8 @@ def import_running() -> ModuleType:
     """A third of its time, and most of a process's exit, is the garbage collector walking the libraries' objects."""
     gc.disable()
     try:
-        for name in ("sklearn.decomposition", "scnn.report.figures", "wandb"):
-            importlib.import_module(name)
+        # Not wandb: it makes a folder on import, which the first forked job would delete as it ends.
+        importlib.import_module("sklearn.decomposition")
         running = importlib.import_module("scnn.experiment.running")
         # Taken now, so that they describe the code that runs even if its files are edited during a sweep.
         own_code(*TRAINING_CODE)
