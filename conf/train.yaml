@@ -5,39 +5,42 @@ defaults:
   - task: box
   - scheme: snippet
   - scnn: default
-  - head: single_cell
+  - head: grid
   - optional loss: ${head}
   - augment: default
   - optional callbacks: null
   - optional logger: null
-  - recipe: tuned
-  - size: paper
+  - recipe: crops
+  - size: auto
   - data: demo
   - sweeping
   - experiment: null
 
 seed: 0
 outputs: outputs
-engine: compiled
+engine: auto
 init: null
 force: false
 detect_every: 1
 workers: auto
 
 backbone:
-  weights: null
+  weights: auto
   mean: null
   std: null
 
 scnn:
   m: 8
   N: 16
-  rule: moments
+  rule: projection
   norm: batch
   ica: true
 
 head:
   stride: null
+
+size:
+  stride: 16
 
 loss:
   terms: {}
@@ -53,6 +56,7 @@ data:
 scoring:
   every: []
   noise: 0.0
+  skipping: [2, 3, 4, 8]
 
 trainer:
   max_epochs: null  # recipe.epochs, or with init= recipe.tuning_epochs
@@ -71,6 +75,7 @@ wandb:
 sweep:
   devices: null
   jobs_per_device: 1
+  baseline: true
   real_data: []
   variants: {}
   variant: null

@@ -7,7 +7,6 @@ metric: {name: validation/mean_iou, goal: maximize}
 parameters:
   data: {value: dac}
   data.root: {value: data/dac}
-  recipe: {value: paper}
   backbone: {values: [vgg11, vgg16, resnet18, resnet34]}
   scnn.m: {values: ["null", 8, 10, 12, 14]}
 command: ["${env}", "${interpreter}", "${program}", "${args_no_hyphens}"]

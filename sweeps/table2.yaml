@@ -7,7 +7,6 @@ metric: {name: validation/mean_iou, goal: maximize}
 parameters:
   data: {value: dac}
   data.root: {value: data/dac}
-  recipe: {value: paper}
   backbone: {values: [vgg16]}
   scnn.m: {values: ["null", 14]}
 command: ["${env}", "${interpreter}", "${program}", "${args_no_hyphens}"]

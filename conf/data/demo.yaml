@@ -1,13 +1,13 @@
 # @package _global_
-# Synthetic clips, with a size and a schedule that suit two cores and no compiler.
+# Synthetic clips, with a size and a schedule that suit two cores.
 defaults:
   - override /size: demo
+  - override /recipe: demo
 
 data:
   name: demo
   split: video
-  clips: 400
-engine: eager
+  clips: 300
 recipe:
-  epochs: 4
+  epochs: 2
   tuning_epochs: 1

@@ -1,4 +1,9 @@
 # @package _global_
+defaults:
+  - override /scnn: moments
+  - override /head: single_cell
+  - override /recipe: tuned
+
 hydra:
   mode: MULTIRUN
 # Eq. 14 cannot start from unrelated frames, so for a fair comparison no variant does.

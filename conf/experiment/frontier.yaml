@@ -3,6 +3,7 @@
 defaults:
   - override /head: grid
   - override /scnn: fast
+  - override /recipe: tuned
 
 hydra:
   mode: MULTIRUN
@@ -31,7 +32,7 @@ sweep:
       - recipe.batch_snippets=4
       - head=single_cell
       - head.stride=null
-      - scnn=default
+      - scnn=moments
       - scoring.every=[1]
     # With paper_recipe, moments_m8 and projection_m8, this shows the shares of head, warm start and rule.
-    paper_recipe_grid: [recipe=paper, recipe.batch_frames=64, recipe.batch_snippets=4, scnn=default, "scoring.every=[1]"]
+    paper_recipe_grid: [recipe=paper, recipe.batch_frames=64, recipe.batch_snippets=4, scnn=moments, "scoring.every=[1]"]

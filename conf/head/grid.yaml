@@ -1,1 +1,2 @@
 _target_: scnn.tasks.box.GridHead
+stride: ${size.stride}

@@ -1,4 +1,4 @@
 m: 8
 N: 16
-rule: moments
+rule: projection
 norm: batch

@@ -1,4 +1,4 @@
-# The statistical detector that kept within 2 points of the per-frame network on validation (docs/results.md).
+# The default without FastICA, whose rotation changes no output under batch norm.
 m: 8
 N: 16
 rule: projection

@@ -1,4 +1,5 @@
-height: 64
-width: 64
-channels: 0.125
-hidden: 64
+height: 96
+width: 96
+channels: 0.5
+hidden: 32
+stride: 8

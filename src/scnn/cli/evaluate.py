@@ -25,7 +25,7 @@ from typing import Any
 
 from scnn.cli.arguments import Arguments, RunningOptions
 from scnn.cli.opening import open_predictor
-from scnn.errors import require_choice, require_range
+from scnn.errors import UserError, require_choice, require_range
 from scnn.experiment import overrides as syntax
 from scnn.experiment.composing import Composer
 from scnn.files import content_digest, digest, write_json
@@ -64,6 +64,10 @@ def main(arguments: Arguments) -> None:
     from scnn.report.results import m_label
     from scnn.report.summary import accuracy_lines, describe_data, shortening
 
+    if "lineage" not in stored.run and stored.run["data"]["root"] is None and "data" not in map(syntax.key_of, rest):
+        raise UserError(
+            "its data was the demo of release 0.1.0, whose clips are no longer made; choose some with data="
+        )
     dataset = Dataset(_data(stored.run["data"], rest, arguments, options.trust), engine.cache)
     dataset = dataset.after(inherited(stored.run, dataset.description, engine.cache))
     dataset.require(options.part)

@@ -1,4 +1,7 @@
-"""Synthetic drone-like clips, written as ordinary videos with box files."""
+"""Synthetic drone-like clips, written as ordinary videos with box files.
+
+Their motion is matched to real drone footage: see "The demo" in docs/data.md.
+"""
 
 import shutil
 from pathlib import Path
@@ -11,9 +14,11 @@ from PIL import Image
 
 from scnn.data.progress import console, in_parallel
 
-VERSION = 1
+VERSION = 2
 SIDE = 96
 FRAME_RATE = 30
+CAMERA_SPEED = 0.9  # the median, in pixels a frame
+TARGET_SPEED = 0.1  # the median, in its own widths a frame
 # Each kind's length and breadth, as shares of its size.
 KINDS = {"boat": (1.2, 0.75), "building": (1.0, 1.0), "car": (1.15, 0.75), "drone": (1.0, 1.0), "person": (0.8, 1.1)}
 GROUNDS = np.array([(70, 105, 60), (125, 115, 85), (60, 90, 115), (105, 105, 100)], np.float32)
@@ -52,9 +57,12 @@ def _write(root: Path, seed: int, _: Event) -> None:
 def render(kind: str, seed: int, length: int | None = None) -> tuple[np.ndarray, np.ndarray]:
     """Frames [n, SIDE, SIDE, 3] and boxes [n, 4], NaN where a tree hides the target."""
     random = np.random.default_rng([VERSION, seed])
-    length = length or int(random.integers(20, 37))
+    length = length or int(random.integers(32, 49))
     steps = np.arange(length)[:, None]
-    camera = random.normal(0, 0.35, 2) * steps + random.normal(0, 0.15, (length, 2)).cumsum(0)
+    pan = _velocity(random, CAMERA_SPEED)
+    camera = (
+        _folded(pan * steps + np.hypot(*pan) * random.normal(0, 0.3, (length, 2)).cumsum(0) + SIDE / 2, SIDE) - SIDE / 2
+    )
     ground = _ground(random)
     frames = np.stack(
         [
@@ -66,7 +74,7 @@ def render(kind: str, seed: int, length: int | None = None) -> tuple[np.ndarray,
     ).astype(np.float32)
 
     for _ in range(random.integers(2, 5)):  # distractors: rocks and bushes as large as a target, and bright litter
-        place, radius = random.uniform(0, SIDE, 2) - camera, random.uniform(4, 11)
+        place, radius = random.uniform(0, SIDE, 2) - camera, random.uniform(3, 8)
         _paint(frames, _disc(place, radius), GROUNDS[random.integers(4)] * random.uniform(0.5, 1.4))
     for _ in range(random.integers(0, 3)):
         place = random.uniform(0, SIDE, 2) + random.normal(0, 0.4, 2) * steps - camera
@@ -74,11 +82,12 @@ def render(kind: str, seed: int, length: int | None = None) -> tuple[np.ndarray,
 
     upright = random.random() < 0.5
     size = (
-        np.array(KINDS[kind])[:: -1 if upright else 1] * random.uniform(22, 34) * (1 + random.normal(0, 0.002) * steps)
+        np.array(KINDS[kind])[:: -1 if upright else 1] * random.uniform(11, 19) * (1 + random.normal(0, 0.002) * steps)
     )
-    phase, turn = random.uniform(0, 2 * np.pi, 2), random.uniform(0.03, 0.12, 2)
-    path = random.uniform(0, SIDE, 2) + random.normal(0, 0.5, 2) * steps + 3 * np.sin(phase + turn * steps)
-    centre = size / 2 + np.abs((path / SIDE + 1) % 2 - 1) * (SIDE - size)  # it turns back at the frame's edge
+    phase, turn = random.uniform(0, 2 * np.pi, 2), random.uniform(0.05, 0.25, 2)
+    drift = _velocity(random, TARGET_SPEED * size[0, 0])
+    path = random.uniform(0, SIDE, 2) + drift * steps + 4 * np.hypot(*drift) * np.sin(phase + turn * steps)
+    centre = size / 2 + _folded(path, SIDE - size)
     along, across = (2 * offset / size[:, axis, None, None] for axis, offset in enumerate(_offsets(centre)))
     body, marking = _shape(kind, *((across, along) if upright else (along, across)))
     cover = np.clip(body * size.min() / 2 + 0.5, 0, 1)
@@ -90,19 +99,30 @@ def render(kind: str, seed: int, length: int | None = None) -> tuple[np.ndarray,
     if random.random() < 0.25:  # a tree top slides over the target's way
         crossing = random.integers(length)
         tree = _disc(
-            centre[crossing] + random.normal(0, 6, 2) + random.normal(0, 2, 2) * (steps - crossing),
-            random.uniform(7, 15),
+            centre[crossing] + random.normal(0, 3, 2) + random.normal(0, 2, 2) * (steps - crossing),
+            random.uniform(7, 13),
         )
         _paint(frames, tree, np.array([35, 70, 35], np.float32))
         boxes[(tree * cover).sum((1, 2)) > 0.75 * cover.sum((1, 2))] = np.nan
     frames *= 1 + random.normal(0, 0.003) * steps[:, :, None, None]
-    frames += random.uniform(1, 5) * random.standard_normal(frames.shape, np.float32)
+    frames += random.uniform(1, 3) * random.standard_normal(frames.shape, np.float32)
     return frames.clip(0, 255).astype(np.uint8), boxes
+
+
+def _velocity(random: np.random.Generator, median: float) -> np.ndarray:
+    """Real speeds are about log-normal: most clips are calm, and a few are wild."""
+    angle = random.uniform(0, 2 * np.pi)
+    return median * np.exp(np.clip(random.normal(0, 0.9), -2, 1.8)) * np.array([np.cos(angle), np.sin(angle)])
+
+
+def _folded(path: np.ndarray, room: np.ndarray | float) -> np.ndarray:
+    """It turns back at 0 and at `room`."""
+    return np.abs((path / room + 1) % 2 - 1) * room
 
 
 def _ground(random: np.random.Generator) -> Image.Image:
     texture = np.zeros((2 * SIDE, 2 * SIDE, 3), np.float32) + GROUNDS[random.integers(4)]
-    for cells, strength in ((5, 16), (14, 10), (48, 7)):
+    for cells, strength in ((5, 16), (14, 10), (48, 7), (120, 6)):
         grain = Image.fromarray(random.standard_normal((cells, cells), np.float32))
         smooth = np.asarray(grain.resize(texture.shape[:2], Image.Resampling.BICUBIC))
         texture += smooth[..., None] * strength * random.uniform(0.6, 1.4, 3)

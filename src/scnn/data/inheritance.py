@@ -14,8 +14,8 @@ def inherited(run: dict[str, Any], now: dict[str, Any], cache: Path) -> Lineage:
     if "lineage" in run:
         return run["lineage"]
     before = run["data"]
-    if before["root"] is None:  # 0.1.0's synthetic clips, which no later demo repeats
-        return Dataset(before, cache).lineage if now["_target_"] == before["_target_"] else []
+    if before["root"] is None:  # release 0.1.0's synthetic clips, which today's demo does not repeat
+        return []
     if not Path(before["root"]).is_dir():  # moved: these may be the same files
         before = before | {"root": now.get("root"), "_target_": now["_target_"]}
     if before["root"] is None:

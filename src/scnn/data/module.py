@@ -11,6 +11,7 @@ from pytorch_lightning import LightningDataModule, Trainer
 from torch import Tensor
 from torch.utils import data
 
+from scnn.data import crops
 from scnn.data.augmentation import Augmentation
 from scnn.data.cache import FrameCache
 from scnn.data.dataset import Dataset
@@ -40,6 +41,7 @@ class Drawn(data.Dataset):
     batch_snippets: int
     span: int
     every: int
+    crop: int | None = None
 
     def __post_init__(self) -> None:
         self.lengths = np.array([segment.stop - segment.start for segment in self.dataset.split["train"]])
@@ -61,8 +63,10 @@ class Drawn(data.Dataset):
             self.cache.read(clip, range(first, first + reach, every), frames[slot])
             targets.append(self.dataset.targets[clip][first : first + reach : every])
             times.append(self.dataset.clips[clip].times[first : first + reach : every])
-        pixels = torch.from_numpy(frames).movedim(-1, 2)
-        return Batch(pixels, torch.stack(targets), torch.from_numpy(np.stack(times)), *step)
+        drawn = torch.from_numpy(frames).movedim(-1, 2), torch.stack(targets)
+        if self.crop and step.unrelated:
+            drawn = crops.drawn_windows(*drawn, self.crop, random)
+        return Batch(*drawn, torch.from_numpy(np.stack(times)), *step)
 
 
 class Steps(data.DistributedSampler):
@@ -100,11 +104,12 @@ class VideoData(LightningDataModule):
         augment: Callable[[Tensor, Tensor, int], tuple[Tensor, Tensor]] | None = None,
         seed: int = 0,
         workers: int = 0,
+        crop: int | None = None,  # the side of the windows that are cut from unrelated frames
     ) -> None:
         super().__init__()
         self.dataset, self.height, self.width, self.every = dataset, height, width, every
         self.cache = FrameCache(dataset.clips, height, width, dataset.cache)
-        self.drawn = Drawn(dataset, self.cache, batch_frames, batch_snippets, span, every)
+        self.drawn = Drawn(dataset, self.cache, batch_frames, batch_snippets, span, every, crop)
         self.per_frame_share, self.augment = per_frame_share, augment or Augmentation()
         self.seed, self.workers = seed, workers
         self.taken = 0  # steps so far
@@ -161,6 +166,8 @@ class VideoData(LightningDataModule):
             return batch
         self.taken += 1
         frames, targets = self.augment(batch.frames, batch.targets, batch.seed)
+        if self.drawn.crop and batch.unrelated:
+            frames, targets = crops.trimmed(frames, targets, self.drawn.crop)
         return batch._replace(frames=frames, targets=targets)
 
 

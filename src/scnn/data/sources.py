@@ -37,7 +37,7 @@ def uav123(root: str | None = None) -> Listing:
     return _find("uav123", uav123_layout.find, root)
 
 
-def demo(cache: Path, clips: int = 400, root: None = None) -> Listing:
+def demo(cache: Path, clips: int = 300, root: None = None) -> Listing:
     if root is not None:
         raise UserError("data=demo generates its own clips; for data.root add data=videos, data=dac or data=uav123")
     require_range("data.clips", clips, 3, 20_000)

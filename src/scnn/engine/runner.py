@@ -1,10 +1,12 @@
 """Running a detector on snippets from anywhere, by the chosen engine."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from shutil import which
 from typing import Any
 
 import torch
@@ -17,7 +19,7 @@ from scnn.errors import require_choice
 from scnn.model.detector import Detector, Forward
 from scnn.schemes.streaming import Frame, stacked
 
-ENGINES = ("eager", "kernels", "inductor")
+ENGINES = ("auto", "compiled", "eager", "kernels", "inductor")
 # What `engine=compiled` asks for. The GPU kernels have never run on a GPU, so there they must be named.
 FAST_ENGINE = {"cpu": "kernels", "cuda": "inductor"}
 # Frames a call.
@@ -34,7 +36,9 @@ class Engine:
     cache: Path
 
     def __post_init__(self) -> None:
-        require_choice("engine", self.name, ("compiled", *ENGINES))
+        require_choice("engine", self.name, ENGINES)
+        if self.name == "auto":
+            self.name = "compiled" if self.device.type == "cuda" or which(os.environ.get("CXX", "c++")) else "eager"
         self.name = FAST_ENGINE[self.device.type] if self.name == "compiled" else self.name
 
     @classmethod

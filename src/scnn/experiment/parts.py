@@ -1,12 +1,13 @@
 """From a job's config to its objects. Each gets its own arguments, and none sees the config."""
 
 import json
+import math
 from dataclasses import asdict
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from scnn.engine.hardware import usable_cores
+from scnn.engine.hardware import gpu_count, usable_cores
 from scnn.errors import UserError
 from scnn.experiment.schema import Job
 from scnn.model.checkpoint import Checkpoint
@@ -14,13 +15,15 @@ from scnn.model.detector import Detector
 from scnn.model.spec import DetectorSpec
 from scnn.network.weights import load_exactly, locate
 from scnn.schemes import Scheme
-from scnn.targets import build, offered
+from scnn.targets import build, offered, resolve
 
 if TYPE_CHECKING:  # these take seconds to import
     from scnn.data.dataset import Dataset
     from scnn.data.module import VideoData
     from scnn.training.module import DetectorModule
 
+OPEN_PIXELS = 384 * 216
+MOST_EPOCHS, VALIDATIONS = 60, 2
 located = cache(locate)
 
 
@@ -41,6 +44,9 @@ class Parts:
     def __init__(self, job: Job) -> None:
         self.job, self.config = job, job.config
         weights = self.config.backbone.get("weights")
+        if weights == "auto":  # ImageNet's fit only the whole width
+            fits = self.config.recipe.pretrained and self.config.size.channels == 1 and self.config.init is None
+            weights = self.config.backbone.get("imagenet") if fits else None
         self.pretrained = None if weights is None else located(str(weights), self.config.cache / "hub")
         self.weights = self.pretrained.path if self.pretrained else None
 
@@ -50,13 +56,52 @@ class Parts:
         return None if init is None or self.job.needs else Checkpoint.read(Path(init).expanduser())
 
     @cached_property
+    def size(self) -> tuple[int, int]:
+        """A side that is left open follows the starting checkpoint, or else the footage's shape."""
+        height, width = self.config.size.height, self.config.size.width
+        if height and width:
+            return height, width
+        if self.start is not None and not (height or width):
+            return self.start.spec.height, self.start.spec.width
+        across, down = sorted((clip.size for clip in self.dataset.clips), key=lambda size: size[0] / size[1])[
+            len(self.dataset.clips) // 2
+        ]
+        zoom = height / down if height else width / across if width else min(1, (OPEN_PIXELS / (across * down)) ** 0.5)
+        return height or max(32, 16 * round(zoom * down / 16)), width or max(32, 16 * round(zoom * across / 16))
+
+    @property
+    def steps_in_an_epoch(self) -> int:
+        devices = self.config.trainer["devices"]
+        processes = (devices if isinstance(devices, int) else 1) * self.config.trainer["num_nodes"]
+        frames = sum(stop - start for _, start, stop in self.dataset.split["train"])
+        return math.ceil(frames / (self.config.recipe.batch_frames * max(1, processes)))
+
+    @cached_property
+    def trainer(self) -> dict[str, Any]:
+        """Without a count of epochs, the recipe's steps for this kind of device give one."""
+        settings, recipe = self.config.trainer, self.config.recipe
+        if settings["max_epochs"] is not None:
+            return settings
+        steps = recipe.gpu_steps if settings["accelerator"] != "cpu" and gpu_count() else recipe.steps
+        epochs = min(MOST_EPOCHS, max(1, round(steps / self.steps_in_an_epoch)))
+        chosen = {"max_steps": steps} if self.steps_in_an_epoch > steps else {}
+        return chosen | {"check_val_every_n_epoch": math.ceil(epochs / VALIDATIONS)} | settings | {"max_epochs": epochs}
+
+    @cached_property
+    def crop(self) -> int | None:
+        from scnn.data.crops import side_for
+
+        least = self.config.recipe.crop if getattr(resolve(self.spec.head, "head"), "takes_crops", False) else None
+        return side_for(least, self.dataset.visible_targets("train"), *self.size)
+
+    @cached_property
     def spec(self) -> DetectorSpec:
         """`scnn.*`, `size.hidden` and `loss.*` go to the scheme, the head and the task, where those take them."""
         config = self.config
         return DetectorSpec(
-            backbone=_without(config.backbone, "weights", "mean", "std"),
-            height=config.size.height,
-            width=config.size.width,
+            backbone=_without(config.backbone, "weights", "imagenet", "mean", "std"),
+            height=self.size[0],
+            width=self.size[1],
             head=offered(_without(config.head, "stride"), "head", hidden=config.size.hidden),
             task=offered(config.task, "task", **config.loss),
             scheme=offered(config.scheme, "scheme", **asdict(config.scnn)),
@@ -134,8 +179,7 @@ class Parts:
         config = self.config
         return VideoData(
             self.dataset,
-            config.size.height,
-            config.size.width,
+            *self.size,
             span,
             every,
             config.recipe.batch_frames,
@@ -145,4 +189,5 @@ class Parts:
             seed=config.seed,
             # On a CPU, workers would only take cores from the network.
             workers=min(2, usable_cores() - 1) * on_gpu if config.workers == "auto" else config.workers,
+            crop=self.crop,
         )

@@ -44,7 +44,7 @@ def check(runs: Sequence[Run]) -> None:
         Loss(build(run.spec.task, "task"), **run.loss)
         Optimising(**run.optimising).configure([torch.nn.Parameter(torch.zeros(2, 2))], 100)
     for run in distinct(lambda run: [run.config.trainer, run.config.callbacks, run.config.logger]):
-        check_settings(run.config.trainer, run.config.callbacks, run.config.logger)
+        check_settings(run.trainer, run.config.callbacks, run.config.logger)
     for run in distinct(lambda run: [run.config.data, run.config.init]):
         for note in run.dataset.notes:
             console.print(f"Note: {note}")

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 from functools import cached_property
+from math import prod
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -32,7 +32,8 @@ def described(run: Run) -> Result:
         **describe(run.dataset.description),
         "data_root": config.data.get("root"),
         "seed": config.seed,
-        "pixels": f"{config.size.width}x{config.size.height}",
+        "pixels": f"{run.spec.width}x{run.spec.height}",
+        "target_pixels": (run.dataset.visible_targets("train")[:, 2:4].prod(1).median().item() * prod(run.size)) ** 0.5,
         "channels": config.size.channels,
         "variant": config.sweep.variant,
         "init": config.init,
@@ -81,6 +82,16 @@ class Measurement:
     def best(self) -> Checkpoint:
         return Checkpoint.read(self.run.best)
 
+    @property
+    def skipping(self) -> list[int]:
+        """The per-frame network is the SCNNs' rival in tables. A frontier has points of its own."""
+        config = self.run.config
+        return (
+            config.scoring.skipping
+            if self.run.scheme.span == config.detect_every == 1 and not config.scoring.every
+            else []
+        )
+
     @cached_property
     def scorers(self) -> dict[int, Scorer]:
         """By `detect_every`, the run's own first."""
@@ -88,7 +99,7 @@ class Measurement:
         cache = FrameCache(run.dataset.clips, run.spec.height, run.spec.width, run.config.cache)
         runner, steps = (
             Runner(self.best.detector(trust=True), self.engine),
-            [run.config.detect_every, *run.config.scoring.every],
+            [run.config.detect_every, *run.config.scoring.every, *self.skipping],
         )
         return {
             every: Scorer(run.dataset, cache, runner, every).fitted_to(run.dataset.split["test"]) for every in steps
@@ -105,16 +116,20 @@ class Measurement:
         result: Result = (
             described(run) | scorer.computation | {"choices": run.choices | self.choices} | read_json(run.trained)
         )
-        result |= scorer.score(parts["test"]) | {"blind": scorer.blind(parts["test"]), "points": []}
+        result |= scorer.score(parts["test"]) | {"blind": scorer.blind(parts["test"])}
         result |= {"validation": self.best.run["validation"], "objective": task.objective}
         trials = {"val": ("val", 0.0), "test": ("test", 0.0)} | ({"noisy": ("test", noise)} if noise else {})
-        for own in {self.scorers[every].every: self.scorers[every] for every in run.config.scoring.every}.values():
-            point: dict[str, Any] = {"every": own.every, "N": own.computation["N"], "m": own.computation["m"]}
+        points = self._points(run.config.scoring.every, trials)
+        return result | {"points": points, "skipping": self._points(self.skipping, {"test": trials["test"]})}
+
+    def _points(self, steps: list[int], trials: dict[str, tuple[str, float]]) -> list[Result]:
+        points = []
+        for own in {self.scorers[every].every: self.scorers[every] for every in steps}.values():
+            points.append({"every": own.every, "N": own.computation["N"], "m": own.computation["m"]})
             for name, (part, level) in trials.items():
-                scores = replace(own, noise=level).score(parts[part])
-                point[name] = {key: scores[key] for key in (*task.headline, "clips")}
-            result["points"].append(point)
-        return result
+                scores = replace(own, noise=level).score(self.run.dataset.split[part])
+                points[-1][name] = {key: scores[key] for key in (*own.runner.detector.task.headline, "clips")}
+        return points
 
     def timed(self, result: Result) -> Result:
         settings = {own.every: (own.runner.detector, own.every) for own in self.scorers.values()}
@@ -125,4 +140,6 @@ class Measurement:
             "engine": self.engine.name_for(self.scorer.runner.detector),
             "measurement": [self.name, self.scoring],
         }
-        return result | {"points": [point | speeds[point["every"]] for point in result["points"]]}
+        return result | {
+            key: [point | speeds[point["every"]] for point in result[key]] for key in ("points", "skipping")
+        }

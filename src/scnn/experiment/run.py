@@ -15,10 +15,10 @@ TRAINING_CODE = ("canonical/*.py", "network/**/*.py", "tasks/**/*.py", "schemes/
 TRAINING_CODE += ("training/*.py", "experiment/parts.py", "experiment/train*.py", "targets.py")  # type: ignore[assignment]
 WITHOUT_EFFECT = re.compile(
     r"(outputs|workers|wandb|sweep|logger|force|engine|scoring|seed|data\.(root|split)|\w+\.name"
-    r"|recipe\.(tuning_)?epochs"  # they count as trainer.max_epochs
+    r"|recipe\.(tuning_epochs|epochs|steps|gpu_steps|pretrained)|backbone\.imagenet|size\.stride"  # as other keys
     r"|trainer\.(accelerator|enable_progress_bar|enable_model_summary|log_every_n_steps))(\..*)?"
 )
-SNIPPETS_ONLY = re.compile(r"scnn\.(N|rule|norm|ica)|loss\.fit|recipe\.(batch_snippets|per_frame_share)")
+SNIPPETS_ONLY = re.compile(r"scnn\.(N|rule|norm|ica)|loss\.fit|recipe\.batch_snippets")
 AFTER_THE_STAGE = re.compile(r"scnn\..*|scheme\..*|loss\.fit|recipe\.batch_snippets|detect_every")
 
 
@@ -26,7 +26,8 @@ class Run(Parts):
     @cached_property
     def choices(self) -> dict[str, Any]:
         """All but the seed that changes the training. Files count by what they hold, not by where they lie."""
-        sections = asdict(self.config)
+        sections = asdict(self.config) | {"trainer": self.trainer}
+        sections["size"] |= {"height": self.size[0], "width": self.size[1]}
         values = flatten(sections) | {"recipe.per_frame_share": self.per_frame_share}
         choices = {
             key: value
@@ -65,7 +66,7 @@ class Run(Parts):
     @cached_property
     def stage(self) -> Path | None:
         """The folder of the per-frame stage, which all runs share that differ only in what follows it."""
-        if not (self.per_frame_share and self.config.trainer["max_epochs"]):
+        if not (self.per_frame_share and self.trainer["max_epochs"]):
             return None
         shared = {key: value for key, value in self.choices.items() if not AFTER_THE_STAGE.fullmatch(key)}
         return self.config.cache.parent / "stages" / digest([shared, self.config.seed])

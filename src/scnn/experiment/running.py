@@ -17,6 +17,7 @@ from pytorch_lightning.loggers import Logger
 from scnn.errors import UserError
 from scnn.experiment import ranks, training, wandb_runs
 from scnn.experiment.composing import job_of
+from scnn.experiment.duration import expected_minutes
 from scnn.experiment.processes import SHARED_DEVICE, Outcome
 from scnn.experiment.result import Measurement, described
 from scnn.experiment.run import Run
@@ -34,7 +35,7 @@ from scnn.training.module import data_wait
 def execute(config: DictConfig) -> Outcome | None:
     """Train or resume, test, and time. Of several processes the first alone tests, and returns the objective."""
     run = Run(job_of(config))
-    trainer = make_trainer(run.config.trainer, {}, run.folder, [])
+    trainer = make_trainer(run.trainer, {}, run.folder, [])
     measurement = Measurement(run, trainer.strategy.root_device)
     if not trainer.is_global_zero:
         for name in ranks.await_plan(run.folder):
@@ -56,7 +57,7 @@ def execute(config: DictConfig) -> Outcome | None:
             ranks.announce(run.folder, [])
             print(f"{run.name}: already {'finished, skipped' if skipped else 'trained; measuring it'}", flush=True)
         else:
-            _train(run, build_loggers(run.config.logger, active))
+            _train(run, build_loggers(run.config.logger, active), measurement.engine.device)
         result = _measure(measurement, result, active)
     print(summary(result, run.best), flush=True)
     return Outcome(result["validation"][result["objective"]], run.best, skipped)
@@ -102,7 +103,7 @@ def _check_checkpoints(run: Run, trained: bool) -> None:
         raise UserError(f"{run.best}: no such file; restore it, or train again with force=true")
 
 
-def _train(run: Run, loggers: list[Logger]) -> None:
+def _train(run: Run, loggers: list[Logger], device: torch.device) -> None:
     write_text(run.folder / "config.yaml", OmegaConf.to_yaml(literal(asdict(run.config))))
     resuming = " (resuming from its last checkpoint)" * run.last.exists()
     print(f"{run.name}{resuming}: {describe_size(described(run))}, in {run.folder}", flush=True)
@@ -121,7 +122,13 @@ def _train(run: Run, loggers: list[Logger]) -> None:
                 flush=True,
             )
         ranks.announce(run.folder, fits)
-        for row in training.resumed_from(run)[1]:  # so that every logger's curves are whole
+        start, rows = training.resumed_from(run)
+        minutes = expected_minutes(run, device, Checkpoint.read(start).stored["global_step"] if start else 0)
+        print(
+            f"{run.name}: expect {f'about {minutes:.0f} minutes' if minutes >= 1.5 else 'about a minute or less'}",
+            flush=True,
+        )
+        for row in rows:  # so that every logger's curves are whole
             for logger in loggers:
                 logger.log_metrics({name: value for name, value in row.items() if name != "step"}, int(row["step"]))
         if "stage" in fits:

@@ -34,20 +34,25 @@ class Recipe:
     weight_decay: float
     schedule: Any
     warmup: float
-    epochs: int
+    epochs: int | None
     tuning_epochs: int
     batch_frames: int
     batch_snippets: int
     per_frame_share: float
+    pretrained: bool = False
+    crop: int | None = None
+    steps: int = 2000
+    gpu_steps: int = 20000
     name: str = ""
 
 
 @dataclass
 class Size:
-    height: int
-    width: int
+    height: int | None
+    width: int | None
     channels: float
     hidden: int
+    stride: int = 16
     name: str = ""
 
 
@@ -55,6 +60,7 @@ class Size:
 class Scoring:
     every: list[int]
     noise: float
+    skipping: list[int]
 
 
 @dataclass
@@ -72,6 +78,7 @@ class Wandb:
 class Sweep:
     devices: list[int] | None
     jobs_per_device: int
+    baseline: bool
     real_data: list[str]
     variants: dict[str, Any]
     variant: str | None  # the one that this job is
@@ -107,7 +114,7 @@ class RunConfig:
     wandb: Wandb = field(default_factory=Wandb)
 
     def __post_init__(self) -> None:
-        require_choice("engine", self.engine, ("compiled", *ENGINES))
+        require_choice("engine", self.engine, ENGINES)
         if self.trainer.get("max_epochs") is None:
             self.trainer["max_epochs"] = self.recipe.epochs if self.init is None else self.recipe.tuning_epochs
         values = flatten(asdict(self))
@@ -115,12 +122,12 @@ class RunConfig:
             for key in keys.split():
                 if values.get(key) is not None:
                     require_range(key, values[key], low, high)
-        pixels = self.size.height * self.size.width
+        pixels = (self.size.height or 384) * (self.size.width or 384)
         require_range("size.height x size.width", pixels, 64, MOST_PIXELS)
         frames = max(self.recipe.batch_frames, self.recipe.batch_snippets * (1 if self.scnn.m is None else self.scnn.N))
         require_range("a batch's frames x size.height x size.width", frames * pixels, 1, MOST_BATCH_PIXELS)
-        for every in self.scoring.every:
-            require_range("scoring.every", every, 1, 1000)
+        for every in self.scoring.every + self.scoring.skipping:
+            require_range("each of scoring.every and scoring.skipping", every, 1, 1000)
         if self.workers != "auto" and not (isinstance(self.workers, int) and self.workers >= 0):
             raise UserError(f"workers must be auto or a count, not {self.workers!r}")
 
@@ -149,7 +156,8 @@ RANGES = {
     (1e-12, math.inf): "recipe.lr recipe.tuning_lr",
     (0, 1): "recipe.per_frame_share",
     (0.01, 16): "size.channels",
-    (8, 4096): "size.height size.width",
+    (8, 4096): "size.height size.width recipe.crop",
+    (1, 10**9): "recipe.steps recipe.gpu_steps",
     (1, 4096): "size.hidden head.stride recipe.batch_snippets detect_every sweep.jobs_per_device",
     (2, 65536): "recipe.batch_frames",
     (3, 20_000): "data.clips",

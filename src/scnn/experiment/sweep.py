@@ -34,7 +34,14 @@ def plan(composer: Composer, config: DictConfig, given: Sequence[str]) -> list[P
     params: Any = OmegaConf.to_container(config.hydra.sweeper.params or OmegaConf.create())
     own_grid = [syntax.normalised(f"{key}={value}") for key, value in flatten(params).items()]
     planned: list[Planned] = []
-    for point in syntax.grid(syntax.merged(own_grid, given)):
+
+    def with_baseline(axis: str) -> str:
+        """A sweep over m means nothing without the per-frame network."""
+        values = [own.partition("=")[2] for own in syntax.alternatives(axis)]
+        lacking = syntax.key_of(axis) == "scnn.m" and len(values) > 1 and "null" not in values
+        return f"scnn.m=null,{','.join(values)}" if lacking and config.sweep.baseline else axis
+
+    for point in syntax.grid(list(map(with_baseline, syntax.merged(own_grid, given)))):
         composed, siblings = composer.compose(point), dict[str | None, Planned]()
         base = [] if composed.hydra.runtime.choices.data == "demo" else list(composed.sweep.real_data)
         for name, changes in (composed.sweep.variants or {None: []}).items():

@@ -36,7 +36,7 @@ def _prepare(run: Run, spec: DetectorSpec, folder: Path, saving: Callback) -> tu
     module, names = run.module(spec), run.job.names
     module.record |= {"backbone": names["backbone"], "engine": run.config.engine, "method": digest(run.choices)}
     module.record["architecture"] = " ".join(f"{group}={names[group]}" for group in ("backbone", "size", "head"))
-    return make_trainer(run.config.trainer, run.config.callbacks, folder, [saving]), module
+    return make_trainer(run.trainer, run.config.callbacks, folder, [saving]), module
 
 
 def train_stage(run: Run, loggers: Sequence[Logger]) -> None:

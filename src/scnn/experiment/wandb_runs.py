@@ -100,6 +100,12 @@ def log_report(settings: Wandb, outputs: Path, report: "Report", group: str | No
         import wandb
 
         logged: dict[str, Any] = {path.stem + "_figure": wandb.Image(str(path)) for path in report.figures}
+        logged["conclusions"] = wandb.Table(
+            columns=["text"], data=[[text] for text in report.conclusions + report.notes]
+        )
+        logged["captions"] = wandb.Table(
+            columns=["table", "caption"], data=[[own.name, own.caption] for own in report.tables]
+        )
         for table in report.tables:
             logged[table.name] = wandb.Table(columns=list(table.header), data=table.rows, allow_mixed_types=True)
         for chart in report.charts:

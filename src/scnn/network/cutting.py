@@ -65,7 +65,8 @@ def feature_extractor(network: nn.Module, size: tuple[int, int], stride: int | N
             output = network(example)
     except Exception as error:
         raise UserError(f"the backbone cannot run on {size[1]}x{size[0]} frames: {first_line(error)}") from error
-    if stride is None and isinstance(output, Tensor) and output.dim() == 4:
+    is_map = isinstance(output, Tensor) and output.dim() == 4
+    if is_map and (stride is None or round(size[0] / output.shape[2]) < stride):  # it has no coarser map
         return network, output.shape[1:]
     shapes = [
         shape

@@ -35,15 +35,16 @@ def locate(name: str, cache: Path) -> Pretrained:
         raise UserError(
             f"backbone.weights: {name} is neither a file nor a Hugging Face name like timm/resnet18.a1_in1k"
         )
-    try:
-        from huggingface_hub import hf_hub_download
+    from huggingface_hub import hf_hub_download
 
+    try:
         config = Path(hf_hub_download(name, "config.json", cache_dir=cache))
         path = Path(hf_hub_download(name, "model.safetensors", cache_dir=cache))
-    except ImportError as error:
-        raise UserError("weights from Hugging Face need the 'pretrained' extra") from error
     except Exception as error:
-        raise UserError(f"backbone.weights: cannot fetch {name} from Hugging Face: {first_line(error)}") from error
+        raise UserError(
+            f"cannot fetch {name} from Hugging Face ({first_line(error)[:200]}). Copy its model.safetensors here and "
+            "pass backbone.weights=FILE, or train from scratch with backbone.weights=null"
+        ) from error
     expected = json.loads(config.read_bytes()).get("pretrained_cfg", {})
     return Pretrained(path, tuple(expected.get("mean", IMAGENET_MEAN)), tuple(expected.get("std", IMAGENET_STD)))
 
@@ -58,8 +59,6 @@ def read_tensors(path: Path) -> Any:
 
             return load_file(path)
         return torch.load(path, map_location="cpu", weights_only=True)
-    except ImportError as error:
-        raise UserError("safetensors files need the 'pretrained' extra") from error
     except Exception as error:
         raise UserError(f"{path} is damaged, or holds more than tensors and plain values") from error
 

@@ -10,9 +10,10 @@ from scnn.files import write_text
 from scnn.publishing import published
 from scnn.report import comparisons, figures
 from scnn.report.comparisons import Family
+from scnn.report.conclusions import conclusions
 from scnn.report.frontier import Frontier
 from scnn.report.results import Result, grouped, m_label, read_results, setting_of
-from scnn.report.table import Table, markdown_text, show, to_csv, to_latex, to_markdown
+from scnn.report.table import Table, markdown_text, one_line, show, to_csv, to_latex, to_markdown
 
 RUN_COLUMNS = (
     "folder backbone m N rule norm head detect_every variant seed data synthetic size recipe hardware engine "
@@ -36,6 +37,7 @@ class Report:
     tables: list[Table] = field(default_factory=list)
     figures: list[Path] = field(default_factory=list)
     charts: list[Chart] = field(default_factory=list)
+    conclusions: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     def suffix(self, kind: str) -> str:
@@ -56,10 +58,12 @@ def build_report(outputs: Path, folder: Path | None = None, tolerance: float = 2
             _add_setting(report, setting, tolerance)
         if any(table.name.startswith("table2") for table in report.tables) and {r["data"] for r in results} != {"dac"}:
             report.tables.append(comparisons.published_table2())
-        page = ["# Results", *map(to_markdown, report.tables), *map(markdown_text, report.notes)]
-        page += [f"![{path.stem}]({quote(path.name)})" for path in report.figures]
+        report.tables.sort(key=lambda table: "_paper" in table.name)
+        page = ["# Results", *map(markdown_text, report.conclusions), *map(to_markdown, report.tables)]
+        page += [*map(markdown_text, report.notes), *(f"![{path.stem}]({quote(path.name)})" for path in report.figures)]
         for table in report.tables:
-            show(table)
+            if "_paper" not in table.name:
+                show(table)
         columns = RUN_COLUMNS.split()
         report.tables.append(
             Table("runs", "Every run", "", columns, [[run[key] for key in columns] for run in results])
@@ -69,7 +73,7 @@ def build_report(outputs: Path, folder: Path | None = None, tolerance: float = 2
             texts |= {f"{table.name}.csv": to_csv(table), f"{table.name}.tex": to_latex(table)}
         for name, text in texts.items():
             write_text(scratch / name, text)
-        print("\n".join(["", *report.notes]))
+        print("", *(one_line(text) for text in report.conclusions), *report.notes, sep="\n")
     print(f"Report: {folder / 'report.md'}, with CSV, LaTeX and figures beside it")
     return replace(report, folder=folder, figures=[folder / path.name for path in report.figures])
 
@@ -84,7 +88,7 @@ def _add_setting(report: Report, results: list[Result], tolerance: float) -> Non
     for runs in grouped((run for run in results if run["points"]), lambda run: run["choices"]["scoring.noise"]):
         frontier, suffix = Frontier(runs), report.suffix("frontier")
         report.tables.append(frontier.table(suffix))
-        report.notes.append(frontier.recommendation(tolerance))
+        report.conclusions.append(frontier.recommendation(tolerance))
         figures.frontier_plot(frontier, report.figure(f"frontier{suffix}"))
         rows = [[point.fps, point.accuracy("test"), point.label] for point in frontier.points]
         title = comparisons.describe_setting(runs[0])
@@ -96,6 +100,10 @@ def _add_setting(report: Report, results: list[Result], tolerance: float) -> Non
 def _add_family(report: Report, family: Family) -> None:
     suffix, title = report.suffix("table1"), comparisons.describe_setting(family.model)
     report.tables += [comparisons.table1(family, suffix), comparisons.table2(family, suffix)]
+    published = comparisons.published_table1(family, suffix)
+    if family.model["data"] != "dac" and any(published.rows[0][1:]):
+        report.tables.append(published)
+    report.conclusions += conclusions(family)
     figures.accuracy_against_speed(family, report.figure(f"accuracy_speed{suffix}"))
     figures.category_bars(family, report.figure(f"categories{suffix}"))
     places = [

@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean
+from itertools import pairwise
+from operator import itemgetter
+from statistics import fmean, stdev
 
 from scnn.files import digest
 from scnn.report import paper
+from scnn.report.intervals import Clips, Estimate, estimate, mixed
 from scnn.report.results import Result, differences, grouped, m_label, mean_and_spread, method_of
 from scnn.report.summary import describe_data, describe_size
 from scnn.report.table import Table
@@ -15,8 +18,7 @@ MEASURES = (
     ("mAP", "map", 1),
     ("Mean IoU", "mean_iou", 1),
     ("Frames/s", "fps", 0),
-    ("Speed-up, batched", "speedup", 2),
-    ("Speed-up, one frame a call", "speedup_single_frame", 2),
+    ("Speed-up", "speedup", 2),
 )
 PRESENCE = (("Precision", "precision"), ("Recall", "recall"), ("F1", "f1"), ("False alarms", "false_alarms"))
 SPREAD = "Accuracies are percentages; ± is the standard deviation over seeds."
@@ -33,6 +35,42 @@ class Family:
     def model(self) -> Result:
         runs = [run for cell in self.cells.values() for run in cell]
         return next((run for run in runs if run["m"] is not None), runs[0])
+
+    def _clips(self, cell: Cell) -> list[Clips]:
+        """Of each seed. Results of format 1 do not say which category a clip is in."""
+        seeds = [run["clips"] for run in self.cells.get(cell, [])]
+        return seeds if all("category" in clip for clips in seeds for clip in clips.values()) else []
+
+    def accuracy(self, cell: Cell) -> Estimate | None:
+        return estimate(mixed([(1, seeds)]), True) if (seeds := self._clips(cell)) else None
+
+    def difference(self, cell: Cell, other: Cell) -> Estimate | None:
+        parts = [(1, self._clips(cell)), (-1, self._clips(other))]
+        return estimate(mixed(parts), True) if cell != other and parts[0][1] and parts[1][1] else None
+
+    def skipping_curve(self, name: str) -> list[tuple[float, list[Clips]]]:
+        """The per-frame network's speed-up and hits, from every frame to its most skipping."""
+        runs = [run for run in self.cells.get((name, None), []) if run.get("skipping")]
+        steps = zip(*(run["skipping"] for run in runs), strict=False)
+        points = [(fmean(own["speedup"] for own in step), [own["test"]["clips"] for own in step]) for step in steps]
+        return sorted([(1.0, [run["clips"] for run in runs]), *points], key=lambda point: point[0]) if runs else []
+
+    def _skipping_like(self, cell: Cell) -> list[tuple[float, list[Clips]]]:
+        """The two rates of skipping that together take this cell's time, with each one's share of the footage."""
+        curve = self.skipping_curve(cell[0]) if cell[1] and self._clips(cell) else []
+        speed = fmean(run["speedup"] for run in self.cells[cell]) if curve else 0
+        for (slow, before), (fast, after) in pairwise(curve):
+            if speed <= fast:
+                share = max(0, (1 / slow - 1 / speed) / max(1 / slow - 1 / fast, 1e-9))
+                return [(1 - share, before), (share, after)]
+        return []
+
+    def skipping(self, cell: Cell) -> Estimate | None:
+        return estimate(mixed(parts), True) if (parts := self._skipping_like(cell)) else None
+
+    def lead_over_skipping(self, cell: Cell) -> Estimate | None:
+        parts = [(-share, seeds) for share, seeds in self._skipping_like(cell)]
+        return estimate(mixed([(1, self._clips(cell)), *parts]), True) if parts else None
 
 
 def _is_axis(key: str) -> bool:
@@ -111,43 +149,74 @@ def _ordered(cells: Sequence[Cell]) -> list[Cell]:
     )
 
 
-def table1(family: Family, suffix: str) -> Table:
-    model = family.model
-    backbones, sizes = {name for name, _ in family.cells}, {m for _, m in family.cells}
-    sizes |= set(paper.BASIS_SIZES if model["N"] == 16 and sizes <= set(paper.BASIS_SIZES) else [None])
-    columns = _ordered([(name, m) for name in backbones for m in sizes])
+def _columns(family: Family) -> tuple[list[Cell], list[str], int]:
+    sizes = {m for _, m in family.cells}
+    columns = _ordered([(name, m) for name in {name for name, _ in family.cells} for m in sizes])
+    return columns, ["Model", *(f"{name} {m_label(m)}" for name, m in columns)], len(sizes)
 
-    def row(title: str, measure: Callable[[Result], float], digits: int) -> list[str]:
-        return [
-            title,
-            *(mean_and_spread([measure(run) for run in family.cells.get(cell, [])], digits) for cell in columns),
-        ]
+
+def _measured(family: Family, title: str, measure: Callable[[Result], float], digits: int) -> list[str]:
+    cells = (family.cells.get(cell, []) for cell in _columns(family)[0])
+    return [title, *(mean_and_spread(list(map(measure, runs)), digits) for runs in cells)]
+
+
+def table1(family: Family, suffix: str) -> Table:
+    columns, header, fold = _columns(family)
+
+    def estimates(title: str, find: Callable[[Cell], Estimate | None], sign: str = "") -> list[str]:
+        return [title, *(own.text(sign) if (own := find(cell)) else "" for cell in columns)]
+
+    def spread(cell: Cell) -> str:
+        scores = [run["map"] for run in family.cells.get(cell, [])]
+        return f"{stdev(scores):.1f}" if len(scores) > 1 else ""
+
+    plain, *others = (_measured(family, title, itemgetter(key), digits) for title, key, digits in MEASURES)
+    rows = [
+        [with_interval or own for with_interval, own in zip(estimates("mAP", family.accuracy), plain, strict=True)],
+        ["Deviation over seeds", *map(spread, columns)],
+        estimates("Change", lambda cell: family.difference(cell, (cell[0], None)), "+"),
+        estimates("Skipping, as fast", family.skipping),
+        *others,
+        ["Ceiling", *(f"{family.cells[cell][0]['ceiling']:.2f}" if cell in family.cells else "" for cell in columns)],
+    ]
+    if all("presence" in run for runs in family.cells.values() for run in runs):
+        rows += [_measured(family, title, lambda run, key=key: run["presence"][key], 1) for title, key in PRESENCE]  # type: ignore[misc]
+    rows.append(["Seeds", *(str(len(family.cells.get(cell, []))) for cell in columns)])
+    caption = (
+        f"{_caption(family)} Brackets hold 95% intervals from a bootstrap over test clips. Change is against the "
+        "per-frame network. Speed-up is over that network at its best batch, timed in the same process. Skipping runs "
+        "it on every k-th frame, mixing two values of k so that it takes the column's time."
+    )
+    if family.model["data"] == "dac":
+        rows.insert(1, _measured(family, "mAP without group", _paper_mean, 1))
+        rows += (published := published_table1(family, "")).rows
+        caption += f" {published.caption}"
+    return Table(
+        f"table1{suffix}", "Table 1: accuracy and speed", caption, header, [r for r in rows if any(r[1:])], fold
+    )
+
+
+def published_table1(family: Family, suffix: str) -> Table:
+    columns, header, fold = _columns(family)
 
     def published(title: str, figures: Mapping[str, Sequence[float]], relative: bool = False) -> list[str]:
         cells = []
         for name, m in columns:
-            known = name in figures and m in paper.BASIS_SIZES and (m is None or model["N"] == 16)
+            known = name in figures and m in paper.BASIS_SIZES and (m is None or family.model["N"] == 16)
             value = figures[name][paper.BASIS_SIZES.index(m)] if known else None
             cells.append("" if value is None else f"{value / figures[name][0]:.2f}" if relative else str(value))
         return [title, *cells]
 
-    rows = [row(title, lambda run, key=key: run[key], digits) for title, key, digits in MEASURES]  # type: ignore[misc]
-    if model["data"] == "dac":
-        rows.insert(1, row("mAP without group", _paper_mean, 1))
-    if all("presence" in run for runs in family.cells.values() for run in runs):
-        rows[2:2] = [row(title, lambda run, key=key: run["presence"][key], 1) for title, key in PRESENCE]  # type: ignore[misc]
-    rows += [
-        ["Ceiling", *(f"{family.cells[cell][0]['ceiling']:.2f}" if cell in family.cells else "" for cell in columns)],
-        ["Seeds", *(str(len(family.cells.get(cell, []))) for cell in columns)],
+    rows = [
         published("The paper's mAP, on DAC", paper.MAP),
         published("The paper's frames/s, on DAC", paper.FPS),
         published("The paper's speed-up, on DAC", paper.FPS, relative=True),
     ]
     caption = (
-        _caption(family) + " Each speed-up is over the same network run on every frame, timed in the same process."
+        "The paper's own figures, on the DAC 2018 data, were not measured here. Most of its speed-ups are above the "
+        "ceiling, which a baseline fed one frame a call allows; runs.csv has that ratio for these runs."
     )
-    header = ["Model", *(f"{name} {m_label(m)}" for name, m in columns)]
-    return Table(f"table1{suffix}", "Table 1: accuracy and speed", caption, header, rows, fold=len(sizes))
+    return Table(f"table1_paper{suffix}", "The paper's Table 1", caption, header, rows, fold)
 
 
 def table2_cells(family: Family) -> list[Cell]:
@@ -193,8 +262,8 @@ def methods(results: Sequence[Result], suffix: str) -> Table:
     departures = differences([runs[0] for runs in cells], lambda key: not _is_axis(key))
     labels, rows = backbone_labels(results), []
     for runs, own in zip(cells, departures, strict=True):
-        measured = [mean_and_spread([run[key] for run in runs], digits) for _, key, digits in MEASURES[:4]]
+        measured = [mean_and_spread([run[key] for run in runs], digits) for _, key, digits in MEASURES]
         name = f"{labels[method_of(runs[0])]} {m_label(runs[0]['m'])}"
         rows.append([name, runs[0]["variant"] or "", own, *measured, str(len(runs))])
-    header = ["Model", "Variant", "Differs in", *(title for title, *_ in MEASURES[:4]), "Seeds"]
+    header = ["Model", "Variant", "Differs in", *(title for title, *_ in MEASURES), "Seeds"]
     return Table(f"methods{suffix}", "Every method", f"{describe_setting(results[0])} {SPREAD}", header, rows)

@@ -15,57 +15,73 @@ from matplotlib.figure import Figure
 from scnn.files import atomic
 from scnn.report.comparisons import Family, describe_setting, table2_cells
 from scnn.report.frontier import Frontier
+from scnn.report.intervals import estimate, mixed
 from scnn.report.results import grouped, m_label
 
 STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "axes.titlesize": 9}
+STYLE["pdf.fonttype"] = 42  # publishers refuse the default, Type 3
+LEAST_POINTS = 25  # that an axis of accuracy spans, so that noise does not fill the plot
 
 
 @contextmanager
-def figure(path: Path, size: tuple[float, float] = (8, 5)) -> Iterator[Figure]:
+def figure(path: Path, size: tuple[float, float] = (8, 5), pdf: bool = False) -> Iterator[Figure]:
     """Names are drawn as they are, never as TeX. A glyph that the font lacks is not worth a warning."""
     with rc_context(STYLE), catch_warnings(action="ignore", category=UserWarning):
         drawn = Figure(size, dpi=130, layout="constrained")
         yield drawn
-        with atomic(path) as scratch:
-            drawn.savefig(scratch, format="png")
+        for kind in ("png", "pdf")[: 1 + pdf]:
+            with atomic(path.with_suffix(f".{kind}")) as scratch:
+                drawn.savefig(scratch, format=kind)
 
 
 def _speed_axis(axes: Any, accuracy: str, title: str) -> None:
     axes.set(xscale="log", xlabel="Frames/s", ylabel=accuracy, title=textwrap.fill(title, 110))
-    axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 3, 5)))
+    axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 1.5, 2, 3, 5, 7)))
     axes.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,.0f}"))
     axes.xaxis.set_minor_formatter(ticker.NullFormatter())
     axes.grid(alpha=0.25)
+    low, high = axes.get_ylim()
+    low = max(0, min(low, min(100, high + max(0, LEAST_POINTS - high + low) / 2) - LEAST_POINTS))
+    slowest, fastest = axes.get_xlim()
+    axes.set(ylim=(low, min(100, max(high, low + LEAST_POINTS))), xlim=(slowest, max(fastest, 2.2 * slowest)))
 
 
 def accuracy_against_speed(family: Family, path: Path) -> None:
-    with figure(path) as drawn:
+    """Speeds come from ratios within one process, so that a machine's drift between jobs cancels."""
+    with figure(path, pdf=True) as drawn:
         axes = drawn.subplots()
         for index, cells in enumerate(grouped(sorted(family.cells, key=lambda c: (c[0], c[1] or 0)), lambda c: c[0])):
-            places = {
-                m: [fmean(run[key] for run in family.cells[name, m]) for key in ("fps", "map")] for name, m in cells
-            }
-            statistical = np.array([place for m, place in places.items() if m is not None]).reshape(-1, 2)
-            axes.plot(*statistical.T, "o-", color=f"C{index}", label=f" {cells[0][0]}")
-            for rank, (m, place) in enumerate(sorted(places.items(), key=lambda item: item[1])):
-                if m is None:
-                    axes.plot(*place, "*", color=f"C{index}", markersize=13)
-                else:  # above and below in turn, since neighbours may almost coincide
-                    offset = (0, -12 if rank % 2 else 6)
-                    axes.annotate(
-                        str(m), (place[0], place[1]), offset, textcoords="offset points", fontsize=7, ha="center"
-                    )
-        _speed_axis(
-            axes, "mAP (%)", f"{describe_setting(family.model)} Numbers are m; a star is the per-frame network."
-        )
-        axes.margins(0.08)
-        drawn.legend(frameon=False, loc="outside right center")
+            name, colour, places = cells[0][0], f"C{index}", []
+            twin = fmean(run["per_frame_fps"] for cell in cells for run in family.cells[cell])
+            for cell in cells:
+                speedup, score = (fmean(run[key] for run in family.cells[cell]) for key in ("speedup", "map"))
+                place = (twin * speedup, score)
+                if interval := family.accuracy(cell):
+                    axes.vlines(place[0], interval.low, interval.high, colour, alpha=0.35)
+                if cell[1] is None:
+                    axes.plot(*place, "*", color=colour, markersize=13, label=f" {name} per frame")
+                else:
+                    places.append(place)
+                    axes.annotate(str(cell[1]), place, (4, -11), textcoords="offset points", fontsize=8)
+            if places:
+                axes.plot(*np.transpose(places), "o-", color=colour, label=f" {name} SCNN")
+            curve = [
+                (twin * own, estimate(mixed([(1, seeds)]), True).value) for own, seeds in family.skipping_curve(name)
+            ]
+            reach = 1 + sum(speed < max(places, default=(np.inf,))[0] for speed, _ in curve)
+            if curve:
+                axes.plot(
+                    *np.transpose(curve[: max(2, reach)]), "s--", color=colour, markersize=4, label=f" {name} skipping"
+                )
+        title = f"{describe_setting(family.model)} Numbers are m, and bars are 95% intervals over test clips."
+        _speed_axis(axes, "mAP (%)", title)
+        drawn.legend(frameon=False, loc="outside lower center", ncols=3, fontsize=8)
 
 
 def category_bars(family: Family, path: Path) -> None:
     cells = [cell for cell in table2_cells(family) if cell in family.cells]
     names = list(family.model["categories"])
-    with figure(path, (min(30, max(8, len(names) * 0.7)), 4.5)) as drawn:
+    with figure(path, (min(30, max(8, len(names) * 0.7)), 4.5), pdf=True) as drawn:
         axes, width = drawn.subplots(), 0.8 / len(cells)
         for index, (backbone, m) in enumerate(cells):
             heights = [fmean(run["categories"][name] for run in family.cells[backbone, m]) for name in names]
@@ -78,7 +94,7 @@ def category_bars(family: Family, path: Path) -> None:
 
 
 def frontier_plot(frontier: Frontier, path: Path) -> None:
-    with figure(path, (9.5, 5)) as drawn:
+    with figure(path, (9.5, 5), pdf=True) as drawn:
         axes = drawn.subplots()
         for index, points in enumerate(grouped(frontier.points, lambda point: point.method)):
             speeds, scores = [point.fps for point in points], [point.accuracy("test") for point in points]

@@ -8,10 +8,10 @@ from statistics import fmean
 import numpy as np
 
 from scnn.report.comparisons import describe_setting
+from scnn.report.intervals import estimate, mixed
 from scnn.report.results import Result, differences, grouped, m_label, method_of
 from scnn.report.table import Table
 
-RESAMPLES = 4000
 LEAST_REFERENCE = 30.0  # below this the per-frame network is too weak for a comparison to mean much
 
 
@@ -52,13 +52,10 @@ class Point:
         return float(100 * hits / frames)
 
     def interval(self, against: "Point | None" = None) -> tuple[float, float]:
-        """95% of a bootstrap over the test clips. A difference draws the same clips for both sides."""
-        counts = self.counts("test")
-        if against is not None:
-            counts[:, 0] -= against.counts("test")[:, 0]
-        drawn = counts[np.random.default_rng(0).integers(len(counts), size=(RESAMPLES, len(counts)))].sum(1)
-        low, high = np.percentile(100 * drawn[:, 0] / drawn[:, 1], [2.5, 97.5])
-        return float(low), float(high)
+        sides = [(1.0, self), *([(-1.0, against)] if against else [])]
+        return estimate(mixed([(sign, [at["test"]["clips"] for at in side.measured]) for sign, side in sides]), False)[
+            1:
+        ]
 
 
 def _twin(result: Result) -> dict[str, object]:

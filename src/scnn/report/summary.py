@@ -45,16 +45,35 @@ def shortening(asked: Result, result: Result) -> list[str]:
     ]
 
 
+def doubts(result: Result) -> list[str]:
+    """Says so if the detector is no better than a guess that never sees a pixel."""
+    if not result["blind"] or all(result["hit_rate"] > own["hit_rate"] for own in result["blind"].values()):
+        return []
+    choices = result["choices"]
+    causes = {
+        f"the target is only {result['target_pixels']:.0f} px at the input; raise size.height and size.width": (
+            result["target_pixels"] < 6
+        ),
+        "the single-cell head seldom finds small targets; try head=grid": result["head"] == "single_cell",
+        "it had little training; raise recipe.epochs": result["train_frames"] + result["init_frames"] < 10_000,
+        "it started from random weights; try backbone.weights=": not (choices["backbone.weights"] or choices["init"]),
+    }
+    cause = next((text for text, holds in causes.items() if holds), "the test frames differ from the training frames")
+    return [f"WARNING: this is no better than a blind guess. Likely cause: {cause}"]
+
+
 def summary(result: Result, checkpoint: Path) -> str:
-    lines = accuracy_lines(result) + shortening(result["choices"], result)
+    lines = accuracy_lines(result) + shortening(result["choices"], result) + doubts(result)
     if "fps" in result:
         lines += [
             f"{result['fps']:.0f} frames/s on {result['hardware']} ({result['engine']}, {result['precision']})",
-            f"against the per-frame network: {result['speedup']:.2f}x batched, "
-            f"{result['speedup_single_frame']:.2f}x at one frame a call, ceiling {result['ceiling']:.2f}x",
+            f"{result['speedup']:.2f}x the batched per-frame network, against a ceiling of {result['ceiling']:.2f}x"
+            + " for its multiplications alone" * (result["speedup"] > result["ceiling"]),
         ]
         if result["engine"] == "eager" and result["m"] is not None:
-            lines.append("the eager layers are not the fast path; scnn benchmark times that")
+            lines.append(
+                "that is the speed of the plain layers; the fast path, which needs a C++ compiler, gains far more"
+            )
     lines += [
         f"trained on {result['train_frames']:,} frames in {result['train_seconds']:.0f} s, "
         f"{result['data_wait']:.0f}% of it waiting for data",

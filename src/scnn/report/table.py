@@ -69,7 +69,7 @@ def _latex_text(value: Any) -> str:
 
 
 def to_latex(table: Table) -> str:
-    lines = [r"\begin{table*}", r"\centering\small"]
+    lines = [r"\begin{table*}", r"\centering\scriptsize\setlength{\tabcolsep}{3pt}"]
     for block in table.blocks():
         header, *rows = (" & ".join(map(_latex_text, row)) + r" \\" for row in [block.header, *block.rows])
         columns = "l" + "r" * (len(block.header) - 1)

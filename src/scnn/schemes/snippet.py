@@ -25,6 +25,7 @@ class Snippet(Scheme):
         require_choice("scnn.norm", norm, NORMS)
         require_range("scnn.N", N, 2, LONGEST_SNIPPET)
         self.N, self.ica = N, ica
+        self.starts_per_frame = norm == "batch"  # Eq. 14 has no per-frame form
         if m is None:
             return
         if not 1 <= m < N:
@@ -33,7 +34,6 @@ class Snippet(Scheme):
             raise UserError("scnn.norm=paper depends on the sources' rotation, so it needs scnn.ica=true")
         self.m, self.span, self.rule, self.norm = m, N, rule, norm
         self.ceiling = N / (m + (2 if rule == "moments" else 1))
-        self.starts_per_frame = norm == "batch"  # Eq. 14 has no per-frame form
 
     def encode(self, frames: Tensor, scale: Tensor, shift: Tensor, seed: int | None = None) -> Planes:
         if self.m is None or (frames.shape[1] == 1 and self.starts_per_frame):

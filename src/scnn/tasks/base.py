@@ -17,6 +17,8 @@ class Head(nn.Module, ABC):
     A convolution named `first` is run for it, before `forward`. Being linear, it can then run once for a whole snippet.
     """
 
+    takes_crops = False  # whether it also runs on a smaller window of the frame
+
     def prepare(self, targets: Tensor) -> None:
         """See the training frames' visible targets, once, before training from scratch."""
 

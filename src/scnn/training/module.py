@@ -46,7 +46,7 @@ class DetectorModule(LightningModule):
         self.lineage: Lineage = []  # the frames that its weights have met before
         self.prepared = False  # whether the head has seen the training targets
         # Checkpoints store this. `warm` says that batch norm's statistics were learnt before the first snippet.
-        self.record: dict[str, Any] = {"backbone": spec.backbone["_target_"], "engine": "compiled", "detect_every": 1}
+        self.record: dict[str, Any] = {"backbone": spec.backbone["_target_"], "engine": "auto", "detect_every": 1}
         self.record |= {"spent": {"frames": 0, "seconds": 0.0, "waiting": 0.0}, "warm": False, "validation": {}}
 
     @classmethod

@@ -139,14 +139,19 @@ class SingleCellHead(AnchorHead):
 class GridHead(AnchorHead):
     """A box in every cell. The cells compete in one softmax, with a fixed logit of 0 for "no target"."""
 
+    takes_crops = True
+
     def __init__(self, shape: torch.Size, hidden: int = 256) -> None:
         super().__init__(shape[0], hidden, [(3, 3), (1, 1), (1, 1)], 1, anchors=1)
+        self.cells = shape[1:]
 
     def decode(self, raw: Tensor) -> Tensor:
         height, width = raw.shape[1:3]
         x = (torch.arange(width, device=raw.device)[:, None] + 0.5 + raw[..., 0]) / width
         y = (torch.arange(height, device=raw.device)[:, None, None] + 0.5 + raw[..., 1]) / height
         sizes = self.anchors * raw[..., 2:4].clamp(-6, 6).exp()
+        if (height, width) != self.cells:  # the anchors are fractions of a whole frame
+            sizes = sizes * sizes.new_tensor([self.cells[1] / width, self.cells[0] / height])
         return torch.cat([x[..., None], y[..., None], sizes], -1).flatten(1, 3)
 
     def presence(self, logits: Tensor) -> Tensor:

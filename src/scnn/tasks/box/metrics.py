@@ -35,7 +35,8 @@ def accuracy(found: Sequence[tuple[Labelled, Tensor]], degree: int) -> Scores:
         overlaps = iou(boxes, labels.targets[:, None])[has_target(labels.targets)].nan_to_num(0)
         if len(overlaps):
             by_category.setdefault(labels.category, []).append(overlaps)
-            clip = clips.setdefault(labels.clip, {"frames": 0, "hits": 0, "frame_rate": labels.frame_rate})
+            about = {"frame_rate": labels.frame_rate, "category": labels.category}
+            clip = clips.setdefault(labels.clip, {"frames": 0, "hits": 0} | about)
             clip["frames"] += len(overlaps)
             clip["hits"] += int((overlaps[:, 0] > HIT_IOU).sum())
     joined = {name: torch.cat(parts) for name, parts in sorted(by_category.items())}
