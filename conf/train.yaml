@@ -52,6 +52,9 @@ data:
   _target_: scnn.data.sources.${data.name}
   root: null
   split: auto
+  label: null
+  id: null
+  first_frame: null
 
 scoring:
   every: []

@@ -7,6 +7,8 @@ import numpy as np
 from PIL import Image
 
 from scnn.data import demo
+from scnn.data.formats.rows import read_rows
+from scnn.data.labels import Shape
 
 
 def write_video(path, frames, *, times=None, rotation=0, options=None):
@@ -51,3 +53,9 @@ def write_dataset(root, length=24, alike=False):
 def dac_xml(*boxes):
     edges = "<object><bndbox><xmax>{2}</xmax><xmin>{0}</xmin><ymax>{3}</ymax><ymin>{1}</ymin></bndbox></object>"
     return f"<annotation>{''.join(edges.format(*box) for box in boxes)}</annotation>"
+
+
+def read_boxes(path):
+    """Of a file with a row for each frame."""
+    rows = sum(line[:1].isdigit() or line[:1] in tuple("N-n") for line in path.read_text().splitlines())
+    return read_rows(path, Shape(rows, 2000, 1000)).single()[0]

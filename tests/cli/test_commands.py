@@ -1,8 +1,11 @@
 import json
 
+import numpy as np
 import pytest
 from commands import call, refusal
-from footage import write_dataset
+from footage import write_dataset, write_video
+
+from scnn.data import demo
 
 TINY = ["size=demo", "size.height=32", "size.width=32", "rounds=2", "baseline=quick", "device=cpu"]
 
@@ -21,6 +24,22 @@ def test_inspect(tmp_path, capsys):
     (root / "boat/clip1.mp4").write_bytes(b"")
     assert "2 problem" in refusal(*words)
     assert len(json.loads(capsys.readouterr().out)["problems"]) == 2
+
+
+@pytest.mark.parametrize("pan", [0, 3])
+def test_inspect_advises(elsewhere, capsys, pan):
+    scene = demo.render("car", 0, 1)[0][0].repeat(8, 0).repeat(8, 1)[:432]
+    write_video(elsewhere / "clips/a.mp4", [np.roll(scene, 8 * pan * step, 1) for step in range(17)])
+    (elsewhere / "clips/a.txt").write_text(
+        "".join(f"{100 + step},{100 + 40 * pan * (step % 2)},8,14\n" for step in range(17))
+    )
+    call("inspect", "data=videos", "data.root=clips")
+    printed = capsys.readouterr().out
+    assert f"The camera {'moves' if pan else 'is fixed'}" in printed and "No problems found" not in printed
+    assert "only 4 by 7.3 px at the input of 384x224" in printed and f"every 2: {52.9 if pan else 100.0}" in printed
+    command = printed.splitlines()[-1]
+    assert "scnn train data=videos data.root=clips size.height=432 size.width=768" in command
+    assert ("detect_every=16" in command) == (not pan)
 
 
 def test_benchmark_rows(tmp_path, capsys):

@@ -64,6 +64,15 @@ def test_snippets_stay_in_the_training_part_and_are_not_padded(opened, every):
     assert drawn[Step(0, True)].frames.shape[:2] == (8, 1)
 
 
+def test_only_labelled_frames_are_drawn_alone_and_each_snippet_holds_one(opened, tmp_path):
+    rows = "".join(f"{frame},2,3,8,9\n" for frame in range(0, 60, 10))
+    (tmp_path / "data/long/groundtruth_rect.txt").write_text("frame,x,y,w,h\n" + rows)
+    drawn = Drawn(*opened(), batch_frames=8, batch_snippets=3, span=4, every=1)
+    assert all(drawn[Step(seed, True)].labelled.all() for seed in range(20))
+    snippets = torch.cat([drawn[Step(seed, False)].labelled for seed in range(20)])
+    assert snippets.any(1).all() and not snippets.all()
+
+
 def test_augmentation_moves_boxes_with_the_pixels_and_a_snippet_as_one():
     frames = torch.zeros(12, 2, 80, 120, 3, dtype=torch.uint8)
     frames[:, :, 20:40, 30:54] = 255

@@ -2,12 +2,15 @@ import contextlib
 
 import numpy as np
 import pytest
+from footage import read_boxes
 from hypothesis import given
 from hypothesis import strategies as st
 
 from scnn.data.clip import Problems
-from scnn.data.labels import LARGEST_LABEL_FILE, read_boxes
-from scnn.data.layouts.dac import read_annotation
+from scnn.data.formats.files import LARGEST_LABEL_FILE, read_text
+from scnn.data.formats.rows import read_rows
+from scnn.data.formats.voc import read_annotations
+from scnn.data.labels import Shape
 from scnn.errors import UserError
 
 position, extent = st.integers(-400, 4000).map(lambda n: n / 4), st.integers(1, 4000).map(lambda n: n / 4)
@@ -18,9 +21,9 @@ rows = st.lists(st.none() | st.tuples(position, position, extent, extent), min_s
 def read(tmp_path_factory):
     path = tmp_path_factory.mktemp("labels") / "boxes.txt"
 
-    def from_text(text):
+    def from_text(text, frames=1, **shape):
         path.write_bytes(text.encode() if isinstance(text, str) else text)
-        return read_boxes(path)
+        return read_rows(path, Shape(frames, 2000, 1000, **shape)).single()[0]
 
     return from_text
 
@@ -36,7 +39,7 @@ def read(tmp_path_factory):
 )
 def test_every_way_of_saving_gives_the_same_boxes(read, rows, separator, newline, mark, header, hidden, blank_lines):
     lines = [["x", "y", "Width", "Height"]] * header + [map(str, row or [hidden] * 4) for row in rows]
-    found = read(mark + newline.join(map(separator.join, lines)) + newline * blank_lines)
+    found = read(mark + newline.join(map(separator.join, lines)) + newline * blank_lines, len(rows))
     np.testing.assert_array_equal(found, [row or [np.nan] * 4 for row in rows])
 
 
@@ -44,7 +47,7 @@ def test_every_way_of_saving_gives_the_same_boxes(read, rows, separator, newline
 def test_any_file_is_read_or_refused(read, text):
     with contextlib.suppress(UserError):
         found = read(text)
-        assert found.shape[1] == 4 and not (found[:, 2:] <= 0).any()
+        assert found.shape[1] == 4 and not (found[:, 2:] < 0).any()
 
 
 @pytest.mark.parametrize(
@@ -54,6 +57,12 @@ def test_any_file_is_read_or_refused(read, text):
         '"frame";"x";"y";"w";"h"\r\n1;1,5;2;3;4\r\n;;;;\r\n',
         "Flight 7\nxmin,ymin,xmax,ymax\n1.5,2,4.5,6\n",
         "1,1.5,2,3,4,0\n",
+        "Flight 7, camera 2\n\n1.5,2,3,4\n",
+        "sep=;\nx;y;w;h\n1,5;2;3;4\n",
+        "x\ty\tw\th\r\n1.5\t2\t3\t4\r\n".encode("utf-16"),
+        "Vidéo d'été\nx,y,w,h\n1.5,2,3,4\n".encode("cp1252"),
+        "frame,width,height,class,xmin,ymin,xmax,ymax\n0,2000,1000,bird,1.5,2,4.5,6\n",
+        "cx,cy,w,h\n3,4,3,4\n",
         "1.5,2,4.5,2,4.5,6,1.5,6\n",
     ],
 )
@@ -68,15 +77,34 @@ def test_headers_spreadsheets_tlp_and_polygons(read, text):
         ("1,2,3,4\n1,2,three,4\n", "line 2.*not a number"),
         ("1,2,-3,4\n", "line 1.*negative size"),
         ("1,2,NaN,4\n", "line 1.*missing"),
-        ("frame,x,y,w,h\n0,1,2,3,4\n0,5,6,7,8\n", "line 3.*several objects"),
         ("10,20,30,40,200,210,30,40\n", "line 1.*several objects"),
-        ("frame,x,y,w,h\n0,1,2,3,4\n2,1,2,3,4\n", "line 3.*frame 1 is due"),
-        ("1,2,3,4\n".encode("utf-16"), "not UTF-8"),
+        ("frame,x,y,w,h\n0,1,2,3,4\n2,1,2,3,4\n", "labels frame 2.*has 1 frames"),
+        ("frame,x,y,w,h\n5,1,2,3,4\n", "data.first_frame"),
+        ("1.200;1.021;31;41\n", "line 1: 1.200 may be a decimal or a thousand"),
+        ("a,b,c,d\n1,2,3,4\n", "line 1.*neither a box nor a header"),
+        (b"1,2\0,3,4\n", "not text"),
     ],
 )
 def test_bad_rows_are_named(read, text, message):
     with pytest.raises(UserError, match=rf"boxes\.txt.*{message}"):
         read(text)
+
+
+@pytest.mark.parametrize("hidden", ["-1,-1,-1,-1", "0,0,-1,-1", ",,,"])
+def test_a_hidden_target_keeps_its_place(read, hidden):
+    assert np.isnan(read(f"1,2,3,4\n{hidden}\n5,6,7,8\n", 3)[:, 0]).tolist() == [False, True, False]
+
+
+def test_rows_keyed_by_name_or_number_may_come_in_any_order(read):
+    named = read("filename,x,y,w,h\nf10.png,9,9,9,9\nC:\\f\\f2.png,2,2,2,2\n", 2, images=("f2.png", "f10.png"))
+    numbered = read("frame,x,y,w,h\n3,9,9,9,9\n2,2,2,2,2\n", 9, first_frame=1)[1:3]
+    assert named[:, 0].tolist() == numbered[:, 0].tolist() == [2, 9]
+
+
+@given(st.lists(st.sampled_from(["café,train", "1,2,3,4", "流れ;test", "Größe\t5"]), min_size=1, max_size=5))
+def test_utf_8_is_never_taken_for_another_encoding(tmp_path_factory, lines):
+    (path := tmp_path_factory.getbasetemp() / "text").write_text("\n".join(lines), "utf-8")
+    assert read_text(path) == "\n".join(lines)
 
 
 def test_all_bad_rows_are_found_in_one_pass(read):
@@ -89,7 +117,7 @@ def test_an_oversized_file_is_refused_unread(tmp_path):
     with (tmp_path / "huge.txt").open("wb") as file:
         file.truncate(LARGEST_LABEL_FILE + 1)
     with pytest.raises(UserError, match="64 MiB"):
-        read_boxes(tmp_path / "huge.txt")
+        read_text(tmp_path / "huge.txt")
 
 
 def test_real_label_files(real_data):
@@ -100,6 +128,6 @@ def test_real_label_files(real_data):
         assert len(boxes) == len(lines), path
         assert np.isnan(boxes[:, 0]).sum() >= sum("NaN" in line for line in lines)
     assert len(read_boxes(folder / "otb_David_471lines_starts_at_frame300.txt")) == 471
-    assert all(read_annotation(path)[2] > 0 for path in folder.glob("dac_*.xml") if "results" not in path.name)
+    assert len(read_annotations(list(enumerate(folder.glob("dac_[bs]*.xml"))), Shape(3, 640, 360)).box) == 3
     with pytest.raises(UserError, match="not one box"):
         read_boxes(folder / "uav123_att_boat1_not_boxes.txt")

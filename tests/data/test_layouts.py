@@ -136,8 +136,9 @@ def test_dac_annotations(tmp_path, index):
     np.testing.assert_array_equal(index("dac").clips[0].boxes, [[2, 3, 8, 9], [np.nan] * 4])
     (tmp_path / "car1/0001.xml").write_text("<annotation><object>")
     (tmp_path / "car1/0002.xml").write_text(dac_xml((1, 1, 5, 5), (6, 6, 9, 9)))
-    first, second = index("dac").problems
-    assert "0001.xml: broken XML" in first and "0002.xml: 2 boxes" in second
+    assert "0001.xml: broken XML" in index("dac").problems[0]
+    (tmp_path / "car1/0001.xml").write_text(dac_xml())
+    assert "several objects" in index("dac").obstacles[0]
 
 
 def test_an_empty_root(index):

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scnn.data.clip import Clip, Entry
-from scnn.data.splits import LONGEST_STEP, split
+from scnn.data.splits import LONGEST_STEP, from_list, split
 from scnn.errors import UserError
 
 videos = st.lists(
@@ -25,7 +25,7 @@ def clips_of(videos):
         for part, steps in enumerate(parts):
             names = {"category": f"c{video % 2}", "video": f"v{video}"}
             entry = Entry(f"v{video}_{part}", Path(), None, numbers=tuple(np.cumsum(steps)), **names)
-            clips.append(Clip(entry, np.ones((len(steps), 4)), np.cumsum(steps) / 30, (9, 9), start, "", ""))
+            clips.append(Clip(entry, None, np.cumsum(steps) / 30, (9, 9), start, "", ""))
             start += len(steps)
     return clips
 
@@ -65,7 +65,7 @@ def test_the_shares_are_70_15_15():
 def test_a_users_list(tmp_path):
     clips, path = clips_of([[[1], [1]], [[1]], [[1]], [[1]]]), tmp_path / "split.csv"
     path.write_text("\ufeffname;part\r\nv0;train\r\nv1_0;Val\r\nv2;test\r\nv3;skip\r\n")
-    assert [[segment.clip for segment in part] for part in split(clips, str(path)).values()] == [[0, 1], [2], [3]]
+    assert from_list([clip.entry for clip in clips], path) == [0, 0, 1, 2, -1]
     path.write_text("v0_0,train\nv0_1,test\nv1,val\nv9,test\n")
     with pytest.raises(UserError, match=r"(?s)line 4.*v9.*v2_0 is not listed.*v0 must stay together"):
-        split(clips, str(path))
+        from_list([clip.entry for clip in clips], path)

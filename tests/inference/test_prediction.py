@@ -9,12 +9,11 @@ import numpy as np
 import pytest
 import torch
 from commands import call, refusal
-from footage import write_video
+from footage import read_boxes, write_video
 from PIL import Image
 
 import scnn
 from scnn.data import demo
-from scnn.data.labels import read_boxes
 from scnn.tasks.box.geometry import iou
 
 

@@ -10,7 +10,7 @@ BOX = torch.tensor([0.5, 0.5, 0.2, 0.2])
 
 
 def labelled(name, category, targets):
-    return Labelled(name, category, name, 30, torch.arange(len(targets)) / 30, targets)
+    return Labelled(name, category, name, 30, torch.arange(len(targets)) / 30, targets, torch.ones(len(targets)).bool())
 
 
 def confident(boxes):
@@ -46,6 +46,16 @@ def test_a_segment_that_a_sampler_repeats_counts_once():
     ]
 
 
+def test_an_unlabelled_frame_counts_in_no_loss_and_no_score():
+    head, targets, known = GridHead(torch.Size([3, 4, 6]), 8), BOX.repeat(1, 6, 1), torch.arange(6) != 2
+    targets[0, 2], raw = torch.nan, torch.randn(6, 4, 6, 1, 6, requires_grad=True)
+    matched = BoxTask().match(head, raw, targets, torch.arange(6.0)[None], known[None])
+    sum(term.function(matched) for term in BoxTask().loss_terms().values()).backward()
+    assert raw.grad.flatten(1).any(1).tolist() == known.tolist()
+    labels = Labelled("a", "car", "a", 30, torch.arange(6.0), targets[0], known)
+    assert BoxTask().score([(labels, confident(targets[0]))])["presence"]["precision"] == 100
+
+
 def test_the_fit_uses_real_times():
     times = torch.tensor([[0.0, 1, 2, 4, 5, 9]]) + 5000
     boxes = (0.01 * (times - 5000) ** 2)[..., None].expand(-1, -1, 4)
@@ -76,7 +86,7 @@ def test_the_loss_leads_to_the_target_and_to_doubt_without_one(head, cells):
     for step in range(200):
         optimiser.param_groups[0]["lr"] = 0.1 * (1 - step / 200)
         optimiser.zero_grad()
-        matched = BoxTask().match(head, raw, targets, torch.arange(6.0)[None])
+        matched = BoxTask().match(head, raw, targets, torch.arange(6.0)[None], torch.ones(1, 6).bool())
         terms = {name: term.function(matched) for name, term in BoxTask().loss_terms().items()}
         sum(terms.values()).backward()
         optimiser.step()

@@ -17,7 +17,12 @@ BOX = [0.5, 0.5, 0.2, 0.2]
 
 def scored(targets, detections):
     targets = torch.tensor(targets)
-    return [(Labelled("a", "car", "a", 30, torch.arange(len(targets)) / 30, targets), torch.tensor(detections))]
+    return [
+        (
+            Labelled("a", "car", "a", 30, torch.arange(len(targets)) / 30, targets, torch.ones(len(targets)).bool()),
+            torch.tensor(detections),
+        )
+    ]
 
 
 def test_boxes_on_empty_frames_cost_precision_but_not_the_papers_map():

@@ -1,12 +1,13 @@
-"""What a dataset holds, its split, every problem in it, a contact sheet, and reconstruction error against m/N.
+"""What a dataset holds, its split, every problem in it, and the command that suits it.
 
 usage: scnn inspect [key=value ...]
 
-  data=, data.root=, data.split=   as for scnn train
+  data=, data.root=, data.split=, data.label=, data.id=, size=   as for scnn train
+  labels_out=       write all the labels as they were read to this CSV file
   scnn.N=16         the span for the reconstruction errors
   json=false        print JSON only
   quick=false       read names and labels only: no image is checked and no figure is drawn
-  overwrite=false   replace files in out= that scnn did not write, or that were edited since
+  overwrite=false   replace files that scnn did not write, or that were edited since
   outputs=outputs   holds the index; the figures go to out= (default: OUTPUTS/inspect/NAME)
 
 The status is 1 if a problem was found.
@@ -15,12 +16,15 @@ example: scnn inspect data=videos data.root=clips
 """
 
 import json
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from scnn.cli.arguments import Arguments
 from scnn.errors import UserError, require_range
+from scnn.experiment.overrides import key_of, merged, value_of
+from scnn.files import write_text
 from scnn.publishing import published
 from scnn.schemes.snippet import LONGEST_SNIPPET
 
@@ -32,12 +36,13 @@ class Options:
     overwrite: bool = False
     outputs: str = "outputs"
     out: str | None = None
+    labels_out: str | None = None
 
 
 def main(arguments: Arguments) -> None:
     from scnn.experiment.composing import Composer
 
-    options, rest = arguments.options(Options, ["data", "scnn"])
+    options, rest = arguments.options(Options, ["data", "scnn", "size"])
     job = Composer.of(arguments.config_dir).job(rest)
     config = job.config
     require_range("scnn.N", config.scnn.N, 2, LONGEST_SNIPPET)
@@ -46,7 +51,9 @@ def main(arguments: Arguments) -> None:
     from scnn.data.clip import problems_of
     from scnn.data.dataset import describe, index_of
     from scnn.data.index import check_images
-    from scnn.report import inspection
+    from scnn.experiment.parts import input_size
+    from scnn.report import advice, inspection
+    from scnn.report.table import csv_text
 
     data, outputs = config.data | {"name": job.names["data"]}, Path(options.outputs).expanduser()
     index = index_of(data, outputs / "cache")
@@ -59,7 +66,23 @@ def main(arguments: Arguments) -> None:
     about = describe(data)
     found = {"data": about["data"], "synthetic": about["synthetic"], "split_kind": about["split"]}
     found |= inspection.counts(index.clips, split) | {"problems": list(dict.fromkeys(problems)), "notes": index.notes}
+    found["warnings"] = index.obstacles
+    if options.labels_out:
+        path = Path(options.labels_out)
+        with published(path.parent, f"inspect {path.name}", overwrite=options.overwrite) as scratch:
+            write_text(scratch / path.name, csv_text(inspection.labels_table(index.clips)))
+    if index.clips:
+        height, width = input_size(config.size.height, config.size.width, [clip.size for clip in index.clips])
+        found |= {"input": [width, height], "target_at_input": advice.target_at_input(index.clips, height, width)}
+        found["skipping"] = advice.skipping_scores(index.clips)
+        warnings, overrides = advice.advise(index.clips, found, height, width)
+        found["warnings"] += warnings
+        if not any(clip.labels.has_points for clip in index.clips):
+            given = [f"{key_of(item)}={value_of(item)}" for item in rest]
+            picks = ["data.id=ID"] * any(clip.labels.has_several for clip in index.clips)
+            found["command"] = shlex.join(["scnn", "train", *merged(given, picks, overrides)])
     if index.clips and not options.quick:
+        found["moving_camera"] = advice.moving_share(index.clips)
         name = Path(data["root"]).resolve().name if data.get("root") else about["data"]
         out = Path(options.out).expanduser() if options.out else outputs / "inspect" / name
         errors = inspection.reconstruction_errors(index.clips, config.scnn.N)
@@ -79,13 +102,24 @@ def _in_words(found: dict[str, Any]) -> str:
 
     lines = [
         f"data={found['data']}{' (synthetic)' * found['synthetic']}: {found['sequences']:,} sequences, "
-        f"{found['frames']:,} frames, {found['absent']:,} without a target",
+        f"{found['frames']:,} frames, {found['absent']:,} without a target, {found['unlabelled']:,} unlabelled; "
+        f"{found['boxes']:,} boxes" + f", {found['points']:,} points" * bool(found["points"]),
         f"Frames by category: {listed(found['categories'])}",
         *(f"Box {name.replace('_', ' ')}: {listed(values)}" for name, values in found["box_sizes"].items()),
         f"Split ({found['split_kind']}): {listed(found['split'])}",
     ]
+    if target := found.get("target_at_input"):
+        lines.append("At the input of {}x{} px, the median target is {:g} by {:g} px".format(*found["input"], *target))
+    if scores := {f"every {every}:": score for every, score in found.get("skipping", {}).items()}:
+        lines.append(f"The best hit rate that skipping frames allows: {listed(scores)}")
     if "figures" in found:
+        share = found["moving_camera"]
+        lines.append(
+            f"The camera {'moves' if share >= 0.5 else 'is fixed'} in {max(share, 1 - share):.0%} of the sampled clips"
+        )
         errors = {f"m={m}": error for m, error in found["reconstruction_error"].items()}
         lines += [f"Reconstruction error, % of full scale: {listed(errors)}", f"Figures: {found['figures']}"]
     lines += [f"Note: {note}" for note in found["notes"]] + [f"Problem: {problem}" for problem in found["problems"]]
-    return "\n".join(lines + ["No problems found"] * (not found["problems"]))
+    lines += [f"Warning: {warning}" for warning in found["warnings"]]
+    lines += ["No problems found"] * (not found["problems"] and not found["warnings"])
+    return "\n".join(lines + ([f"Train with: {found['command']}"] if "command" in found else []))

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from scnn.data.footage import Frame, read_arrays, read_images, read_video
+from scnn.data.labels import Labels, Shape
 from scnn.errors import UserError
 
 SHOWN_PROBLEMS = 20
@@ -33,8 +35,8 @@ class Entry:
 
     name: str
     source: Path  # a video file, a folder of `images`, or the file that `read_frames` reads
-    read_boxes: Callable[[], np.ndarray]  # [n, 4] as x, y, w, h in pixels; NaN where the target is hidden
-    label_files: tuple[str, ...] = ()  # what `read_boxes` reads, so that a change in them is noticed
+    read_boxes: Callable[[], np.ndarray] | None = None  # [n, 4] as x, y, w, h in pixels; NaN for a hidden target
+    label_files: tuple[str, ...] = ()  # what its labels are read from, so that a change in them is noticed
     category: str = "all"
     video: str = ""  # the sequences of one video share a timeline; by default each is a video of its own
     images: tuple[str, ...] = ()
@@ -42,6 +44,9 @@ class Entry:
     start: int | None = 0  # its first frame's place on the timeline; None follows the part before
     numbers: tuple[int, ...] = ()  # frame numbers, where they skip
     frame_rate: float = 30.0  # a video file has its own times
+    read_labels: Callable[[Shape], Labels] | None = None  # in place of `read_boxes`, for all that a table can say
+    part: int = 0  # in the split, where a list gives it
+    sizes_vary: bool = False  # whether its images may differ in size
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "video", self.video or self.name)
@@ -68,16 +73,26 @@ class Listing(NamedTuple):
 @dataclass(frozen=True)
 class Clip:
     entry: Entry
-    boxes: np.ndarray  # [n, 4] as x, y, w, h in pixels; NaN where the target is hidden
+    labels: Labels
     times: np.ndarray  # [n] in seconds
     size: tuple[int, int]  # width, height
     start: int
     fingerprint: str  # of frames and labels, for a run's identity
     footage_fingerprint: str  # of its files' names, sizes and times, for caches
     content: str = ""  # the same for a copy of its footage
+    sizes: np.ndarray | None = None  # [n, 2], where they vary
 
     def __len__(self) -> int:
-        return len(self.boxes)
+        return len(self.times)
+
+    @cached_property
+    def boxes(self) -> np.ndarray:
+        """[n, 4] as x, y, w, h in pixels; NaN where the target is hidden or the frame unlabelled."""
+        return self.labels.single()[0]
+
+    @cached_property
+    def labelled(self) -> np.ndarray:
+        return self.labels.single()[1]
 
     @property
     def frame_rate(self) -> float:
@@ -87,4 +102,4 @@ class Clip:
     def targets(self) -> np.ndarray:
         """The boxes as centre and size, in fractions of the frame."""
         centred = np.concatenate([self.boxes[:, :2] + self.boxes[:, 2:] / 2, self.boxes[:, 2:]], 1)
-        return (centred / np.tile(self.size, 2)).astype(np.float32)
+        return (centred / np.tile(self.size if self.sizes is None else self.sizes, 2)).astype(np.float32)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from copy import copy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from torch import Tensor
 
 from scnn.data import splits
 from scnn.data.clip import Entry, Listing, Problems
-from scnn.data.index import Index, read_index
+from scnn.data.index import Index, Reading, read_index
 from scnn.data.lineage import Lineage, earlier_parts, lineage_of, respecting
 from scnn.data.splits import Segment
 from scnn.errors import UserError
@@ -20,7 +21,7 @@ from scnn.provenance import users_code
 from scnn.targets import Description, build, offered
 from scnn.tasks.base import Labelled
 
-OWN_KEYS = ("name", "split")  # the description's other keys are its target's arguments
+OWN_KEYS = ("name", "split", "label", "id", "first_frame")  # the description's other keys are its target's arguments
 
 
 def index_of(description: Description, cache: Path) -> Index:
@@ -31,7 +32,15 @@ def index_of(description: Description, cache: Path) -> Index:
     if not all(isinstance(entry, Entry) for entry in listing.entries):
         raise UserError(f"data._target_={source['_target_']} must give each sequence as an scnn.data.clip.Entry")
     code = users_code(source, "data")
-    return read_index(listing, cache, digest([code, source, usual.get("clips")]) if code else "")
+    label, track = (None if description.get(key) is None else str(description[key]) for key in ("label", "id"))
+    if description.get("first_frame") not in (None, 0, 1):
+        raise UserError(f"data.first_frame must be 0 or 1, not {description['first_frame']}")
+    reader = digest([code, source, usual.get("clips")]) if code else ""
+    if (method := description.get("split", splits.DEFAULT)) not in (splits.DEFAULT, *splits.LABELS) and listing.entries:
+        parts = splits.from_list(listing.entries, Path(method).expanduser())
+        kept = [replace(entry, part=part) for entry, part in zip(listing.entries, parts, strict=True) if part >= 0]
+        listing = listing._replace(entries=kept)  # those to skip are never read
+    return read_index(listing, cache, Reading(label, track, description.get("first_frame"), reader))
 
 
 def describe(description: Description) -> dict[str, Any]:
@@ -50,8 +59,8 @@ class Dataset:
     def __init__(self, description: Description, cache: str | Path = "outputs/cache") -> None:
         self.cache = Path(cache)
         index = index_of(description, self.cache)
-        if index.problems:
-            raise Problems(index.problems)
+        if problems := index.problems or index.obstacles:
+            raise Problems(problems)
         self.clips, self.notes, self.files = index.clips, index.notes, index.fingerprint
         self.method = method = splits.resolved(self.clips, description.get("split", splits.DEFAULT))
         self.parts = splits.parts_of(self.clips, method)
@@ -97,7 +106,11 @@ class Dataset:
         clip, frames = self.clips[segment.clip], slice(segment.start, segment.stop)
         names = (clip.entry.name, clip.entry.category, clip.entry.video)
         return Labelled(
-            *names, clip.frame_rate, torch.from_numpy(clip.times[frames]), self.targets[segment.clip][frames]
+            *names,
+            clip.frame_rate,
+            torch.from_numpy(clip.times[frames]),
+            self.targets[segment.clip][frames],
+            torch.from_numpy(clip.labelled[frames]),
         )
 
     def visible_targets(self, part: str) -> Tensor:

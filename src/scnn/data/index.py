@@ -7,19 +7,22 @@ from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from threading import Event
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
 
-from scnn.data.clip import Clip, Entry, Listing, Problems, problems_of
-from scnn.data.footage import read_image
-from scnn.data.layouts.tree import CACHE_TAG, TEXT_SUFFIXES
+from scnn.data.clip import Clip, Entry, Listing, Problems
+from scnn.data.footage import grey_range, image_size, read_image
+from scnn.data.formats.files import reading as reading_file
+from scnn.data.formats.walking import CACHE_TAG
+from scnn.data.labels import Labels, Shape, list_objects
 from scnn.data.progress import in_parallel, stop_if
 from scnn.errors import UserError
 from scnn.files import atomic, content_digest, digest, fingerprint, write_text
+from scnn.provenance import own_code
 
-LABEL_BYTES = 32 * 2**10  # for each frame, in a text file
-READER_VERSION = 2  # raise it when the same files would be read differently
+READER_VERSION = 3  # raise it when the same files would be read differently
 
 
 @dataclass(frozen=True)
@@ -30,56 +33,109 @@ class Index:
     unread: list[Entry]
 
     @property
+    def obstacles(self) -> list[str]:
+        """What keeps these labels from being one target's boxes."""
+        found = []
+        if crowded := [clip for clip in self.clips if clip.labels.has_several]:
+            choices = list_objects(clip.labels for clip in crowded)
+            found.append(f"{crowded[0].entry.name} has several objects in a frame; pick the target with {choices}")
+        if points := [clip for clip in self.clips if clip.labels.has_points]:
+            found.append(f"{points[0].entry.name} is labelled with points, and task=box needs boxes")
+        return found
+
+    @property
     def fingerprint(self) -> str:
         return digest([(clip.entry.name, clip.entry.category, clip.start, clip.fingerprint) for clip in self.clips])
 
 
-def read_index(listing: Listing, cache: Path, reader: str = "") -> Index:
-    """Faults do not raise, so that one pass finds them all. `reader` changes when a user's own reader does."""
+@dataclass(frozen=True)
+class Reading:
+    """The user's say in how labels are read."""
+
+    label: str | None = None
+    id: str | None = None
+    first_frame: int | None = None
+    reader: str = ""  # changes when a user's own reader does
+
+
+def read_index(listing: Listing, cache: Path, reading: Reading) -> Index:
+    """Faults do not raise, so that one pass finds them all."""
     entries, problems, notes = listing
     names = Counter(entry.name for entry in entries)
     problems += [f"{count} sequences are named {name}; keep one" for name, count in names.items() if count > 1]
     if not (cache / CACHE_TAG).exists():  # tells backup tools, and our own walk, to pass it by
         write_text(cache / CACHE_TAG, "Signature: 8a477f597d28d172789f06886806bc55\n")
-    clips, faults = in_parallel(partial(_clip, cache / "index", reader), entries, "Reading labels")
+    clips, faults = in_parallel(partial(_clip, cache / "index", reading), entries, "Reading labels")
     ends: Counter[str] = Counter()
-    for place, clip in enumerate(clips):
+    chosen = []
+    for clip in clips:
         start = ends[clip.entry.video] if clip.entry.start is None else clip.entry.start
         ends[clip.entry.video] = start + len(clip)
-        outside = _outside(clip.boxes, clip.size)
+        labels, outside = clip.labels, _outside(clip)
         if outside.any():
             notes.append(
                 f"{clip.entry.name}: {outside.sum()} boxes lie wholly outside the frame (first at frame "
-                f"{outside.argmax()}), so their target counts as hidden"
+                f"{labels.frame[outside][0]}), so their target counts as hidden"
             )
-        clips[place] = replace(clip, start=start, boxes=np.where(outside[:, None], np.nan, clip.boxes))
+        picked = _is(labels.label, reading.label) & _is(labels.id, reading.id)
+        if reading.id is not None and not picked.any():
+            notes.append(f"{clip.entry.name}: left out, it has no such object as data.id={reading.id}")
+            continue
+        labels = labels.where(picked & ~outside)
+        own = sha256(b"".join(map(np.ndarray.tobytes, (*labels.single(), clip.times)))).hexdigest()
+        chosen.append(replace(clip, start=start, labels=labels, fingerprint=digest([clip.fingerprint, own])))
+    if (reading.label, reading.id) != (None, None) and clips and not any(len(clip.labels.frame) for clip in chosen):
+        faults.append(f"no object has that label and id; choose {list_objects(clip.labels for clip in clips)}")
     read = {clip.entry.name for clip in clips}
-    return Index(clips, problems + faults, notes, [entry for entry in entries if entry.name not in read])
+    return Index(chosen, problems + faults, notes, [entry for entry in entries if entry.name not in read])
 
 
-def _outside(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    return ((boxes[:, :2] >= size) | (boxes[:, :2] + boxes[:, 2:] <= 0)).any(1)
+def _is(column: np.ndarray, wanted: str | None) -> np.ndarray:
+    return np.ones(len(column), bool) if wanted is None else column == wanted
 
 
-def _clip(memory: Path, reader: str, entry: Entry, cancelled: Event) -> Clip:
+def _outside(clip: Clip) -> np.ndarray:
+    boxes, size = clip.labels.box, clip.size if clip.sizes is None else clip.sizes[clip.labels.frame]
+    return (
+        (boxes[:, :2] > size)
+        | (boxes[:, :2] + boxes[:, 2:] < 0)
+        | (boxes[:, 2:] > 0) & ((boxes[:, :2] == size) | (boxes[:, :2] + boxes[:, 2:] == 0))
+    ).any(1)
+
+
+def _clip(memory: Path, reading: Reading, entry: Entry, cancelled: Event) -> Clip:
+    readers = own_code("data/formats/*.py", "data/layouts/*.py", "data/labels.py", "data/footage.py")
     try:
-        footage = digest([fingerprint(entry.files), READER_VERSION, entry.read_frames and (reader, entry.name)])
-        whole = digest([footage, fingerprint(entry.label_files), entry.frame_rate, reader, entry.name])
+        footage = digest([fingerprint(entry.files), READER_VERSION, entry.read_frames and (reading.reader, entry.name)])
+        whole = [
+            footage,
+            fingerprint(entry.label_files),
+            entry.frame_rate,
+            entry.name,
+            reading.reader,
+            reading.first_frame,
+        ]
     except OSError as error:
         raise UserError(f"{error.filename}: {error.strerror}") from error
-    remembered = memory / f"{digest([str(entry.source), whole])}.npz"
+    remembered = memory / f"{digest([str(entry.source), whole, readers])}.npz"
     try:
         with remembered.open("rb") as file:
             stored = dict(np.load(file))
-        boxes, times, (width, height), content = (stored[key] for key in ("boxes", "times", "size", "content"))
-    except (OSError, ValueError, EOFError, KeyError, BadZipFile):  # not read yet, or cut off
-        (boxes, times, (width, height)), content = _read(entry, cancelled), _content(entry)
+    except (OSError, ValueError, EOFError, BadZipFile):  # not read yet, or cut off
+        stored = _read(entry, reading.first_frame, cancelled) | {"content": _content(entry)}
         with atomic(remembered) as scratch, scratch.open("wb") as file:
-            np.savez(file, boxes=boxes, times=times, size=(width, height), content=content)
+            np.savez(file, **stored)
+    times, sizes, content = (stored.pop(key) for key in ("times", "sizes", "content"))
     # A video counts by what it holds. For images that would mean reading them all.
-    frames = footage if entry.images else [str(content), READER_VERSION, entry.read_frames and reader]
-    identity = digest([frames, sha256(boxes.tobytes() + times.tobytes()).hexdigest()])
-    return Clip(entry, boxes, times, (int(width), int(height)), 0, identity, footage, str(content))
+    frames = footage if entry.images else digest([str(content), READER_VERSION, entry.read_frames and reading.reader])
+    size = (int(sizes[0, 0]), int(sizes[0, 1]))
+    clip = Clip(
+        entry, Labels(**stored), times, size, 0, frames, footage, str(content), sizes if len(sizes) > 1 else None
+    )
+    if _outside(clip).sum() > len(clip.labels.frame) / 2:
+        path = (*entry.label_files, entry.name)[0]
+        raise UserError(f"{path}: most boxes lie outside the {size[0]}x{size[1]} frame; are they for another size?")
+    return clip
 
 
 def _content(entry: Entry) -> str:
@@ -92,36 +148,18 @@ def _content(entry: Entry) -> str:
     return digest([samples, len(files), entry.read_frames and entry.name])
 
 
-def _read(entry: Entry, cancelled: Event) -> tuple[np.ndarray, np.ndarray, tuple[int, int]]:
-    problems, times = [], None
-    try:
-        times, size = _times_and_size(entry, cancelled)
-    except UserError as error:
-        problems += problems_of(error)
-    for file in map(Path, entry.label_files[:4]):
-        if (
-            times is not None
-            and file.suffix.lower() in TEXT_SUFFIXES
-            and file.stat().st_size > LABEL_BYTES * (len(times) + 4)
-        ):
-            raise UserError(f"{file}: too large for {len(times)} frames; the limit is {LABEL_BYTES >> 10} KiB a frame")
-    try:
-        boxes = np.asarray(entry.read_boxes(), dtype=float)
-    except UserError as error:
-        problems += problems_of(error)
-    if problems or times is None:
-        raise Problems(problems)
-    path = (*entry.label_files, entry.name)[0]
-    if boxes.shape[1:] != (4,):
-        raise UserError(f"{path}: its boxes are {list(boxes.shape)}, not [frames, 4]")
-    if len(boxes) != len(times):
-        raise UserError(f"{path}: {len(boxes)} labels for the {len(times)} frames of {entry.source}")
-    shown = boxes[~np.isnan(boxes[:, 0])]
-    if len(shown) and (shown[:, 2:].max() <= 1 and shown[:, :2].max() <= 1):
-        raise UserError(f"{path}: the boxes look like fractions of the frame; they must be in pixels")
-    if _outside(shown, size).sum() > len(shown) / 2:
-        raise UserError(f"{path}: most boxes lie outside the {size[0]}x{size[1]} frame; are they for another size?")
-    return boxes, times, size
+def _read(entry: Entry, first_frame: int | None, cancelled: Event) -> dict[str, Any]:
+    times, size = _times_and_size(entry, cancelled)
+    sizes = [image_size(entry.source / name) for name in entry.images] if entry.sizes_vary and entry.images else [size]
+    with reading_file(Path(entry.label_files[0] if entry.label_files else entry.source), "labels"):
+        if entry.read_labels is not None:
+            labels = entry.read_labels(Shape(len(times), *size, entry.images, first_frame))
+        else:
+            assert entry.read_boxes is not None, f"{entry.name} needs read_boxes or read_labels"
+            labels = Labels.of_boxes(np.asarray(entry.read_boxes(), dtype=float))
+        if len(labels.labelled) != len(times):
+            raise UserError(f"{len(labels.labelled)} labels for the {len(times)} frames of {entry.source}")
+    return vars(labels) | {"times": times, "sizes": np.array(sizes if len(set(sizes)) > 1 else [size])}
 
 
 def _times_and_size(entry: Entry, cancelled: Event) -> tuple[np.ndarray, tuple[int, int]]:
@@ -148,16 +186,16 @@ def checked_pixels(entry: Entry, cancelled: Event) -> Iterator[np.ndarray]:
         for frame in entry.frames():
             stop_if(cancelled)
             yield frame.pixels
-    problems, shape = [], None
+    problems, shape, levels = [], None, grey_range([entry.source / name for name in entry.images])
     for name in entry.images:
         stop_if(cancelled)
         try:
-            pixels = read_image(entry.source / name)
+            pixels = read_image(entry.source / name, levels)
         except UserError as error:
             problems.append(str(error))
             continue
         shape = shape or pixels.shape
-        if pixels.shape == shape:
+        if pixels.shape == shape or entry.sizes_vary:
             yield pixels
         else:
             sizes = f"{pixels.shape[1]}x{pixels.shape[0]} pixels in a sequence of {shape[1]}x{shape[0]}"

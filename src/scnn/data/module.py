@@ -22,6 +22,7 @@ class Batch(NamedTuple):
     frames: Tensor  # [B, n, 3, H, W], from 0 to 255; unrelated frames have n = 1
     targets: Tensor  # [B, n, ...]
     times: Tensor  # [B, n]
+    labelled: Tensor  # [B, n]
     seed: int
     unrelated: bool
 
@@ -45,28 +46,33 @@ class Drawn(data.Dataset):
 
     def __post_init__(self) -> None:
         self.lengths = np.array([segment.stop - segment.start for segment in self.dataset.split["train"]])
+        self.labels = [self.dataset.labels(segment) for segment in self.dataset.split["train"]]
+        self.known = [np.flatnonzero(labels.labelled) for labels in self.labels]
+        self.weights = np.array([len(known) for known in self.known])
 
     def __getitem__(self, step: Step) -> Batch:
         random, every = np.random.default_rng(step.seed), self.every
         count, length = self.batch_frames, 1
         if not step.unrelated:
             # Short segments take their turn at their own length; nothing is padded.
-            leader = random.choice(self.lengths, p=self.lengths / self.lengths.sum())
+            leader = random.choice(self.lengths, p=self.weights / self.weights.sum())
             count, length = self.batch_snippets, min(self.span, (leader - 1) // every + 1)
         reach = (length - 1) * every + 1
-        weights = self.lengths * (self.lengths >= reach)
+        weights = self.weights * (self.lengths >= reach)
         frames = np.empty((count, length, *self.cache.shape), np.uint8)
-        targets, times = [], []
+        rows = []
         for slot, chosen in enumerate(random.choice(len(weights), count, p=weights / weights.sum())):
-            clip, start, stop = self.dataset.split["train"][chosen]
-            first = int(random.integers(start, stop - reach + 1))
-            self.cache.read(clip, range(first, first + reach, every), frames[slot])
-            targets.append(self.dataset.targets[clip][first : first + reach : every])
-            times.append(self.dataset.clips[clip].times[first : first + reach : every])
-        drawn = torch.from_numpy(frames).movedim(-1, 2), torch.stack(targets)
+            (clip, start, _), labels = self.dataset.split["train"][chosen], self.labels[chosen]
+            # Each draw holds a labelled frame, anywhere in it.
+            first = random.choice(self.known[chosen]) - every * random.integers(length)
+            first = int(np.clip(first, 0, self.lengths[chosen] - reach))
+            self.cache.read(clip, range(start + first, start + first + reach, every), frames[slot])
+            rows.append([own[first : first + reach : every] for own in (labels.targets, labels.times, labels.labelled)])
+        targets, times, labelled = map(torch.stack, zip(*rows, strict=True))
+        drawn = torch.from_numpy(frames).movedim(-1, 2), targets
         if self.crop and step.unrelated:
             drawn = crops.drawn_windows(*drawn, self.crop, random)
-        return Batch(*drawn, torch.from_numpy(np.stack(times)), *step)
+        return Batch(*drawn, times, labelled, *step)
 
 
 class Steps(data.DistributedSampler):

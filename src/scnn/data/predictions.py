@@ -5,7 +5,8 @@ import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from scnn.data.labels import read_text, split_fields
+from scnn.data.formats.columns import split_fields
+from scnn.data.formats.files import read_text
 from scnn.errors import UserError
 from scnn.files import content_digest
 

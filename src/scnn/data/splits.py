@@ -9,8 +9,8 @@ from unicodedata import normalize
 
 import numpy as np
 
-from scnn.data.clip import Clip, Problems
-from scnn.data.labels import read_text
+from scnn.data.clip import Clip, Entry, Problems
+from scnn.data.formats.files import read_text
 from scnn.errors import UserError
 from scnn.files import digest
 
@@ -47,7 +47,7 @@ def parts_of(clips: Sequence[Clip], method: str) -> list[np.ndarray]:
     """Each frame's index in PARTS, or -1. `method` is `time`, `video`, or the path of a list."""
     if method == "time":
         return _by_time(clips)
-    whole = _by_video(clips) if method == "video" else _from_list(clips, Path(method).expanduser())
+    whole = _by_video(clips) if method == "video" else [clip.entry.part for clip in clips]
     return [np.full(len(clip), part) for clip, part in zip(clips, whole, strict=True)]
 
 
@@ -108,19 +108,21 @@ def _fields(line: str) -> list[str]:
     return [field.strip() for field in fields]
 
 
-def _from_list(clips: Sequence[Clip], path: Path) -> list[int]:
+def from_list(entries: Sequence[Entry], path: Path) -> list[int]:
     """Lines of `name,part`, where a name is a sequence's or a video's and the part `skip` leaves it out."""
     if not path.is_file():
         raise UserError(f"data.split must be auto, time, video or a list file, and {path} is no file")
     known: dict[str, list[int]] = {}
-    for index, clip in enumerate(clips):
-        for name in {clip.entry.name, clip.entry.video, clip.entry.name.rpartition("/")[2]}:
+    for index, entry in enumerate(entries):
+        for name in {entry.name, entry.video, entry.name.rpartition("/")[2]}:
             known.setdefault(normalize("NFC", name), []).append(index)
     codes = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "test": 2, "skip": -1}
     assigned: dict[int, int] = {}
     problems = []
     lines = [(number, line.strip(" \t,;")) for number, line in enumerate(read_text(path).splitlines(), 1)]
-    for position, (number, line) in enumerate((number, line) for number, line in lines if line and line[0] != "#"):
+    for position, (number, line) in enumerate(
+        (number, line) for number, line in lines if line and line[0] != "#" and not line.startswith("sep=")
+    ):
         fields = _fields(line)
         part = next((field.lower() for field in reversed(fields) if field.lower() in codes), "")
         others = [field for field in fields if field.lower() != part] or [""]
@@ -133,16 +135,16 @@ def _from_list(clips: Sequence[Clip], path: Path) -> list[int]:
         elif any([assigned.setdefault(index, codes[part]) != codes[part] for index in known[name]]):  # noqa: C419
             problems.append(f"{path}, line {number}: {name} is already in another part")
     problems += [
-        f"{path}: {c.entry.name} is not listed; give it a part, or skip"
-        for i, c in enumerate(clips)
+        f"{path}: {entry.name} is not listed; give it a part, or skip"
+        for i, entry in enumerate(entries)
         if i not in assigned
     ]
     parts_of: dict[str, set[int]] = {}
     for index, code in assigned.items():
-        parts_of.setdefault(clips[index].entry.video, set()).add(code)
+        parts_of.setdefault(entries[index].video, set()).add(code)
     problems += [
         f"{path}: the parts of video {v} must stay together" for v, own in parts_of.items() if len(own - {-1}) > 1
     ]
     if problems:
         raise Problems(problems)
-    return [assigned[index] for index in range(len(clips))]
+    return [assigned[index] for index in range(len(entries))]

@@ -15,8 +15,18 @@ from omegaconf import OmegaConf
 from scnn.errors import UserError, first_line
 
 # Hydra's grammar refuses accents, brackets and equals signs unless they are quoted, and the shell has eaten the quotes.
-PATH_KEYS = ("outputs", "out", "checkpoint", "source", "init", "data.root", "data.split", "backbone.weights")
-SWEPT_PATH_KEYS = PATH_KEYS[4:]
+PATH_KEYS = (
+    "outputs",
+    "out",
+    "checkpoint",
+    "source",
+    "labels_out",
+    "init",
+    "data.root",
+    "data.split",
+    "backbone.weights",
+)
+SWEPT_PATH_KEYS = PATH_KEYS[5:]
 MOST_JOBS = 2000
 
 

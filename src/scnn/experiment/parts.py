@@ -36,6 +36,13 @@ def open_dataset(description: str, folder: Path) -> "Dataset":
     return dataset
 
 
+def input_size(height: int | None, width: int | None, frames: list[tuple[int, int]]) -> tuple[int, int]:
+    """A side that is left open follows the median shape of these widths and heights."""
+    across, down = sorted(frames, key=lambda size: size[0] / size[1])[len(frames) // 2]
+    zoom = height / down if height else width / across if width else min(1, (OPEN_PIXELS / (across * down)) ** 0.5)
+    return height or max(32, 16 * round(zoom * down / 16)), width or max(32, 16 * round(zoom * across / 16))
+
+
 def _without(values: dict[str, Any], *keys: str) -> dict[str, Any]:
     return {key: value for key, value in values.items() if key not in keys}
 
@@ -63,11 +70,7 @@ class Parts:
             return height, width
         if self.start is not None and not (height or width):
             return self.start.spec.height, self.start.spec.width
-        across, down = sorted((clip.size for clip in self.dataset.clips), key=lambda size: size[0] / size[1])[
-            len(self.dataset.clips) // 2
-        ]
-        zoom = height / down if height else width / across if width else min(1, (OPEN_PIXELS / (across * down)) ** 0.5)
-        return height or max(32, 16 * round(zoom * down / 16)), width or max(32, 16 * round(zoom * across / 16))
+        return input_size(height, width, [clip.size for clip in self.dataset.clips])
 
     @property
     def steps_in_an_epoch(self) -> int:

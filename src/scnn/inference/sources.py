@@ -12,7 +12,17 @@ import av
 import numpy as np
 import torch
 
-from scnn.data.footage import IMAGE_SUFFIXES, Frame, image_names, read_arrays, read_images, read_video, resize
+from scnn.data.footage import (
+    IMAGE_SUFFIXES,
+    Frame,
+    image_names,
+    moving_stream,
+    open_video,
+    read_arrays,
+    read_images,
+    read_video,
+    resize,
+)
 from scnn.errors import UserError
 
 READ_AHEAD = 16
@@ -41,8 +51,8 @@ def expected_frames(source: Path) -> int | None:
     if images := images_in(source):
         return len(images)
     try:
-        with av.open(str(source.absolute()), options={"protocol_whitelist": "file"}, metadata_errors="replace") as file:
-            return next((stream.frames for stream in file.streams.video), 0) or None
+        with open_video(source) as file:
+            return getattr(moving_stream(file), "frames", 0) or None
     except av.FFmpegError:
         return None  # reading it will say why
 

@@ -103,7 +103,7 @@ def _training_step(detector: Detector, engine: Engine, snippets: Tensor) -> Call
         with torch.enable_grad():
             with torch.autocast(engine.device.type, torch.bfloat16, enabled=mixed, cache_enabled=False):
                 raw = detector.stages.raw(planes)
-            matched = detector.task.match(detector.head, raw, targets, times)
+            matched = detector.task.match(detector.head, raw, targets, times, times >= 0)
             torch.stack([term.function(matched) for term in terms]).sum().backward()
         optimiser.step()
         optimiser.zero_grad()

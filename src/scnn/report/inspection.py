@@ -1,7 +1,7 @@
 """What a dataset holds: counts, box sizes, a contact sheet, and the paper's Figure 1."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from threading import Event
@@ -16,9 +16,11 @@ from scnn.data.footage import resize
 from scnn.data.progress import in_parallel
 from scnn.data.splits import Split, unbroken_runs
 from scnn.report.figures import figure
-from scnn.tasks.box.drawing import LABELLED, with_box
+from scnn.tasks.box.drawing import with_box
 
 SHEET_CLIPS = 24
+ZOOMED_SIDE = 600
+COLOURS = ((255, 0, 255), (0, 255, 60), (255, 230, 0), (0, 220, 255))
 CURVE_CLIPS = 48
 CURVE_SIDE = 224
 Item = TypeVar("Item")
@@ -28,13 +30,17 @@ def counts(clips: Sequence[Clip], split: Split | None) -> dict[str, Any]:
     categories: Counter[str] = Counter()
     for clip in clips:
         categories[clip.entry.category] += len(clip)
-    sizes = np.concatenate([np.empty((0, 4)), *(np.c_[clip.boxes[:, 2:], clip.targets()[:, 2:]] for clip in clips)])
-    shown = sizes[~np.isnan(sizes[:, 0])]
+    extents = [(clip.labels.counted.box[:, 2:], clip.size) for clip in clips]
+    sizes = np.concatenate([np.empty((0, 4)), *(np.c_[own, own / size] for own, size in extents)])
+    shown = sizes[sizes[:, 0] > 0]
     measures = {"width": shown[:, 0], "height": shown[:, 1], "percent_of_frame": 100 * shown[:, 2] * shown[:, 3]}
     return {
         "sequences": len(clips),
-        "frames": len(sizes),
-        "absent": len(sizes) - len(shown),
+        "frames": sum(map(len, clips)),
+        "boxes": len(shown),
+        "points": len(sizes) - len(shown),
+        "absent": sum(int(clip.labels.labelled.sum()) - len(set(clip.labels.counted.frame)) for clip in clips),
+        "unlabelled": sum(int((~clip.labels.labelled).sum()) for clip in clips),
         "categories": dict(sorted(categories.items())),
         "box_sizes": {
             name: dict(
@@ -51,26 +57,61 @@ def counts(clips: Sequence[Clip], split: Split | None) -> dict[str, Any]:
     }
 
 
-def _spread_over(items: Sequence[Item], count: int) -> list[Item]:
+def spread_over(items: Sequence[Item], count: int) -> list[Item]:
     return [items[index] for index in np.unique(np.linspace(0, len(items) - 1, count).round().astype(int)) if items]
 
 
-def contact_sheet(clips: Sequence[Clip], path: Path) -> None:
-    def tile(clip: Clip, _: Event) -> tuple[str, np.ndarray]:
-        frame = int(np.isnan(clip.boxes[:100, 0]).argmin())
-        pixels = next(islice(clip.entry.frames(), frame, None)).pixels
-        zoom = 400 / max(clip.size)
-        small = resize(pixels, max(1, round(clip.size[1] * zoom)), max(1, round(clip.size[0] * zoom)))
-        return f"{clip.entry.name[-40:]}, frame {frame}", with_box(small, clip.boxes[frame] * zoom, LABELLED)
+def labels_table(clips: Sequence[Clip]) -> Iterator[list[Any]]:
+    """Every frame has at least one row, and one for each of its objects."""
+    yield ["sequence", "frame", "state", "id", "label", "x", "y", "w", "h"]
+    for clip in clips:
+        labels = clip.labels.counted
+        ends = np.searchsorted(labels.frame, np.arange(len(clip) + 1))
+        for frame in range(len(clip)):
+            for row in range(ends[frame], ends[frame + 1]):
+                box = (f"{round(value, 2) + 0.0:.10g}" for value in labels.box[row])
+                yield [clip.entry.name, frame, "visible", str(labels.id[row]), str(labels.label[row]), *box]
+            if ends[frame] == ends[frame + 1]:
+                yield [clip.entry.name, frame, "hidden" if clip.labelled[frame] else "unlabelled", *[""] * 6]
 
-    tiles = in_parallel(tile, _spread_over(clips, SHEET_CLIPS), "Drawing")[0]
-    columns = max(1, min(4, len(tiles)))
+
+def _tile(clip: Clip, _: Event) -> tuple[str, np.ndarray, np.ndarray | None]:
+    """A frame with its first object, and the place of that object enlarged."""
+    labels = clip.labels.counted
+    frame = int(labels.frame[0]) if len(labels.frame) else 0
+    pixels = next(islice(clip.entry.frames(), frame, None)).pixels
+    height, width = pixels.shape[:2]
+    zoom = 400 / max(height, width)
+    whole, title = (
+        resize(pixels, max(1, round(height * zoom)), max(1, round(width * zoom))),
+        f"{clip.entry.name[-36:]}, frame {frame}",
+    )
+    if not len(labels.frame):
+        return title, whole, None
+    box = labels.box[0]
+    side = int(min(max(24, 3 * box[2:].max()), height, width))
+    left, top = np.clip(box[:2] + box[2:] / 2 - side / 2, 0, (width - side, height - side)).astype(int)
+    near = resize(pixels[top : top + side, left : left + side], ZOOMED_SIDE, ZOOMED_SIDE)
+    colour = max(COLOURS, key=lambda own: np.quantile(np.abs(near.astype(int) - own).sum(2), 0.1))
+    marked = box if box[2:].any() else box + np.array([-4, -4, 8, 8])
+    for own in labels.box[labels.frame == frame] if box[2:].any() else [marked]:
+        whole = with_box(whole, own * zoom, colour)
+    return title, whole, with_box(near, (marked - (left, top, 0, 0)) * ZOOMED_SIDE / side, colour)
+
+
+def contact_sheet(clips: Sequence[Clip], path: Path) -> None:
+    tiles = in_parallel(_tile, spread_over(clips, SHEET_CLIPS), "Drawing")[0]
+    columns = max(1, min(3, len(tiles)))
     rows = max(1, -(-len(tiles) // columns))
-    with figure(path, (3.2 * columns, 2.2 * rows)) as drawn:
-        for place, (title, pixels) in enumerate(tiles, 1):
-            axes = drawn.add_subplot(rows, columns, place, title=title)
-            axes.imshow(pixels)
+    with figure(path, (4.6 * columns, 2 * rows)) as drawn:
+        places = drawn.subplots(rows, 2 * columns, width_ratios=[16, 9] * columns, squeeze=False).ravel()
+        for axes in places:
             axes.axis("off")
+        for (title, whole, near), left, right in zip(tiles, places[0::2], places[1::2], strict=False):
+            left.imshow(whole)
+            left.set_title(title)
+            if near is not None:
+                right.imshow(near)
 
 
 def reconstruction_errors(clips: Sequence[Clip], span: int) -> dict[int, float]:
@@ -93,7 +134,7 @@ def reconstruction_errors(clips: Sequence[Clip], span: int) -> dict[int, float]:
 
     starts = [(clip, next((a for a, b in unbroken_runs(clip) if b - a >= span), None)) for clip in clips]
     usable = [(clip, start) for clip, start in starts if start is not None]
-    curves = in_parallel(errors, _spread_over(usable, CURVE_CLIPS), "Reconstructing")[0]
+    curves = in_parallel(errors, spread_over(usable, CURVE_CLIPS), "Reconstructing")[0]
     return dict(enumerate(np.mean(curves, 0).round(3).tolist(), 1)) if curves else {}
 
 

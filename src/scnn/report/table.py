@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -39,7 +39,7 @@ def one_line(value: Any) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 
 
-def to_csv(table: Table) -> str:
+def csv_text(rows: Iterable[Iterable[Any]]) -> str:
     def cell(value: Any) -> Any:
         formula = (
             isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) and not NUMBER.fullmatch(value)
@@ -47,8 +47,12 @@ def to_csv(table: Table) -> str:
         return f"'{value}" if formula else value
 
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(cell, row) for row in [table.header, *table.rows])
-    return "\ufeff" + text.getvalue()  # the mark makes spreadsheets read UTF-8
+    csv.writer(text, lineterminator="\n").writerows(map(cell, row) for row in rows)
+    return text.getvalue()
+
+
+def to_csv(table: Table) -> str:
+    return "\ufeff" + csv_text([table.header, *table.rows])  # the mark makes spreadsheets read UTF-8
 
 
 def markdown_text(value: Any) -> str:

@@ -40,6 +40,7 @@ class Labelled:
     frame_rate: float
     times: Tensor
     targets: Tensor
+    labelled: Tensor  # the other frames count in no score
 
 
 class Task(ABC):
@@ -53,8 +54,11 @@ class Task(ABC):
         """Its own terms. The settings are the config's `loss.*` keys."""
 
     @abstractmethod
-    def match(self, head: Any, raw: Tensor, targets: Tensor, times: Tensor) -> Any:
-        """What loss terms see, for the head's output on B * n frames with targets [B, n, ...] at times [B, n]."""
+    def match(self, head: Any, raw: Tensor, targets: Tensor, times: Tensor, labelled: Tensor) -> Any:
+        """What loss terms see, for the head's output on B * n frames with targets [B, n, ...].
+
+        `times` and `labelled` are [B, n]. An unlabelled frame has no target, and must count in no term.
+        """
 
     @abstractmethod
     def decode(self, head: Any, raw: Tensor) -> Tensor:

@@ -93,9 +93,9 @@ class DetectorModule(LightningModule):
         if self.trainer.world_size > 1:
             self.detector.synchronise_statistics()
 
-    def losses(self, raw: Tensor, targets: Tensor, times: Tensor) -> dict[str, Tensor]:
+    def losses(self, raw: Tensor, targets: Tensor, times: Tensor, labelled: Tensor) -> dict[str, Tensor]:
         with torch.autocast(self.device.type, enabled=False):
-            return self.loss(self.detector.task.match(self.detector.head, raw, targets, times))
+            return self.loss(self.detector.task.match(self.detector.head, raw, targets, times, labelled))
 
     def training_step(self, batch: Batch, _: int) -> Tensor:
         # A few snippets are too few for batch statistics, so those learnt from unrelated frames are kept.
@@ -106,7 +106,7 @@ class DetectorModule(LightningModule):
         planes = stages.encode(batch.frames.to(self.dtype), seed=batch.seed)
         self.record["spent"]["waiting"] += perf_counter() - self.mark  # reading, augmentation and extraction
         self.record["spent"]["frames"] += batch.times.numel() * self.trainer.world_size
-        terms = self.losses(stages.raw(planes), batch.targets, batch.times)
+        terms = self.losses(stages.raw(planes), batch.targets, batch.times, batch.labelled)
         if not terms["loss"].isfinite():
             shown = ", ".join(f"{name} {term:.3g}" for name, term in terms.items())
             raise UserError(
@@ -130,12 +130,13 @@ class DetectorModule(LightningModule):
     def _score_step(self, part: str, index: int) -> None:
         data, stages, losses = self.data, self.detector.stages, []
         segment = data.dataset.split[part][index]
+        whole = data.dataset.labels(segment._replace(start=0))
 
         def detect(snippets: Sequence[Sequence[CachedFrame]]) -> Tensor:
             numbers = torch.tensor([[frame.number for frame in snippet] for snippet in snippets])
-            times = torch.from_numpy(data.dataset.clips[segment.clip].times)[numbers].to(self.device)
+            known = (own[numbers].to(self.device) for own in (whole.targets, whole.times, whole.labelled))
             raw = stages.raw(stages.encode(stacked(snippets).to(self.device).to(self.dtype)))
-            loss = self.losses(raw, data.dataset.targets[segment.clip][numbers].to(self.device), times)["loss"]
+            loss = self.losses(raw, *known)["loss"]
             losses.append((loss.item(), numbers.numel()))
             return stages.decode(raw).float().unflatten(0, numbers.shape)
 

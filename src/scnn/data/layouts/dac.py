@@ -3,15 +3,11 @@
 import re
 from functools import partial
 from pathlib import Path
-from xml.etree import ElementTree
 
-import numpy as np
-
-from scnn.data import labels
-from scnn.data.clip import Entry, Listing, Problems
+from scnn.data.clip import Entry, Listing
 from scnn.data.footage import image_names
-from scnn.data.layouts.tree import leading_letters, name_within, walk
-from scnn.errors import UserError
+from scnn.data.formats.voc import read_annotations
+from scnn.data.formats.walking import leading_letters, name_within, walk
 
 PREFIX_AND_NUMBER = re.compile(r"(.*?)(\d+)\D*")
 
@@ -48,50 +44,9 @@ def find(root: Path) -> Listing:
                     source=folder,
                     images=tuple(images[stem] for stem in numbers),
                     label_files=tuple(f"{folder}/{name}" for name in own),
-                    read_boxes=partial(_read_folder, folder, own),
+                    read_labels=partial(read_annotations, [(frame, folder / name) for frame, name in enumerate(own)]),
                     start=None,
                     numbers=tuple(numbers.values()),
                 )
             )
     return listing
-
-
-def _read_folder(folder: Path, names: tuple[str, ...]) -> np.ndarray:
-    boxes, problems = [], []
-    for name in names:
-        try:
-            boxes.append(read_annotation(folder / name))
-        except UserError as error:
-            problems.append(str(error))
-    if problems:
-        raise Problems(problems)
-    return np.array(boxes, dtype=float)
-
-
-def read_annotation(path: Path) -> labels.Box:
-    """x, y, w, h of the file's one box. The contest counts both edge pixels, so w is xmax - xmin + 1."""
-    try:
-        document = ElementTree.fromstring(labels.read_bytes(path).lstrip())
-    except (ElementTree.ParseError, LookupError) as error:
-        raise UserError(f"{path}: broken XML ({error})") from error
-    if document.tag.rpartition("}")[2] != "annotation":
-        raise UserError(f"{path}: its root is <{document.tag}>, not <annotation>")
-    found = document.findall(".//{*}bndbox")
-    if len(found) > 1:
-        raise UserError(f"{path}: {len(found)} boxes; several objects in one frame are not supported")
-    if not found or not len(found[0]):
-        return labels.HIDDEN
-    try:
-        left, top, right, bottom = (
-            float(found[0].findtext("{*}" + tag, "")) for tag in ("xmin", "ymin", "xmax", "ymax")
-        )
-    except ValueError as error:
-        raise UserError(f"{path}: <bndbox> needs a number in each of xmin, ymin, xmax and ymax") from error
-    if not any((left, top, right, bottom)):
-        return labels.HIDDEN
-    if right < left or bottom < top:
-        raise UserError(f"{path}: the box has a negative size")
-    try:
-        return labels.checked_box(left, top, right - left + 1, bottom - top + 1)
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from error

@@ -4,10 +4,11 @@ import re
 from functools import partial
 from pathlib import Path
 
-from scnn.data import labels
 from scnn.data.clip import Entry, Listing
 from scnn.data.footage import image_names, is_clutter, natural_key
-from scnn.data.layouts.tree import leading_letters
+from scnn.data.formats.files import read_bytes
+from scnn.data.formats.rows import read_rows
+from scnn.data.formats.walking import leading_letters
 from scnn.errors import UserError
 
 EDITIONS = {"UAV123": 30.0, "UAV123_10fps": 10.0}
@@ -37,9 +38,9 @@ def find(root: Path) -> Listing:
         elif not own or len(own) != last - first + 1:
             listing.problems.append(f"{source}: {len(own)} of the frames {first} to {last} of {path.stem} are there")
         else:
-            read = partial(labels.read_boxes, path)
-            entry = (path.stem, source, read, (str(path),), leading_letters(video), video, own)
-            listing.entries.append(Entry(*entry, start=first - 1, frame_rate=EDITIONS[edition]))
+            read = partial(read_rows, path)
+            entry = (path.stem, source, None, (str(path),), leading_letters(video), video, own)
+            listing.entries.append(Entry(*entry, read_labels=read, start=first - 1, frame_rate=EDITIONS[edition]))
     unlabelled = sorted(set(ranges) - {path.stem for path in files})
     if unlabelled:
         listing.notes.append(f"{config}: left out, no box file for {', '.join(unlabelled)}")
@@ -51,7 +52,7 @@ def read_ranges(config: Path, edition: str) -> dict[str, tuple[int, int]]:
     lists: dict[str, dict[str, tuple[int, int]]] = {}
     current = ""
     # Only names and numbers matter; the paths and comments may be in any encoding.
-    code = re.sub(r"%.*|\.\.\.\s*\n\s*(?=')", "", labels.read_bytes(config).decode("latin-1"))
+    code = re.sub(r"%.*|\.\.\.\s*\n\s*(?=')", "", read_bytes(config).decode("latin-1"))
     for name, first, last, variable in RANGE.findall(code):
         current = variable or current
         if name and "UAV20L" not in current:

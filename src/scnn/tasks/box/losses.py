@@ -21,6 +21,7 @@ class Matched:
     targets: Tensor  # [F, 1, 4]; they mean nothing where there is no target
     present: Tensor  # [F]
     times: Tensor  # [B, n]
+    labelled: Tensor  # [F]; the other frames must count in no term
 
     def mean(self, errors: Tensor) -> Tensor:
         """Errors [F, K] by their shares, or errors [F], averaged over the frames that have a target."""
@@ -42,7 +43,7 @@ def fitting_loss(matched: Matched, degree: int) -> Tensor:
 
 
 def confidence_loss(matched: Matched) -> Tensor:
-    return matched.confidence_loss.mean()
+    return (matched.confidence_loss * matched.labelled).sum() / matched.labelled.sum().clamp_min(1)
 
 
 def overlap_loss(matched: Matched, alpha: float) -> Tensor:

@@ -31,8 +31,10 @@ class Detection(NamedTuple):
 
 
 def _judged(found: Sequence[tuple[Labelled, Tensor]]) -> tuple[Tensor, Tensor, Tensor]:
-    """For every frame: the confidence, whether the box is right, and whether there is a target."""
+    """For every labelled frame: the confidence, whether the box is right, and whether there is a target."""
     targets, detections = torch.cat([labels.targets for labels, _ in found]), torch.cat([own for _, own in found])
+    known = torch.cat([labels.labelled for labels, _ in found])
+    targets, detections = targets[known], detections[known]
     return detections[:, 4].nan_to_num(0), iou(detections, targets) > HIT_IOU, has_target(targets)
 
 
@@ -58,9 +60,11 @@ class BoxTask(Task):
             "iou": Term(iou, partial(losses.overlap_loss, alpha=alpha)),
         }
 
-    def match(self, head: BoxHead, raw: Tensor, targets: Tensor, times: Tensor) -> losses.Matched:
+    def match(self, head: BoxHead, raw: Tensor, targets: Tensor, times: Tensor, labelled: Tensor) -> losses.Matched:
         present, wanted = has_target(targets).flatten(), targets.flatten(0, 1).nan_to_num(0.5)
-        return losses.Matched(head, raw, *head.match(raw, wanted, present), wanted[:, None], present, times)
+        return losses.Matched(
+            head, raw, *head.match(raw, wanted, present), wanted[:, None], present, times, labelled.flatten()
+        )
 
     def decode(self, head: BoxHead, raw: Tensor) -> Tensor:
         return head.detect(raw)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from scnn.data.footage import is_clutter, natural_key
 from scnn.data.predictions import is_unedited_prediction
-from scnn.publishing import read_ledger
+from scnn.publishing import is_untouched, read_ledger
 
 CACHE_TAG = "CACHEDIR.TAG"
 TEXT_SUFFIXES = (".txt", ".csv", ".tsv")
@@ -36,6 +36,8 @@ def _without_output(folder: Path, names: list[str], notes: list[str]) -> list[st
     for name in names:
         if not name.lower().endswith(TEXT_SUFFIXES):
             kept += [name] * (name not in written)
+        elif name in written and written[name]["by"] != "predict" and is_untouched(folder / name, written):
+            continue
         elif is_unedited_prediction(folder / name):
             notes.append(f"{folder / name}: not read, it is a prediction that nobody has corrected")
         else:

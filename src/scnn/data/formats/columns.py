@@ -1,0 +1,107 @@
+"""The cells of a text table, and what each column means."""
+
+import csv
+import math
+import re
+
+from scnn.errors import UserError
+
+MISSING = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none")
+NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.ASCII)
+SPELLINGS = {
+    "frame": "frame frameid frameno framenumber framenum frameindex frameidx",
+    "file": "filename file image imagename imagefile imagepath filepath path",
+    "x": "x left xmin x1 bbleft bboxx xtl xcoordinate",
+    "y": "y top ymin y1 bbtop bboxy ytl ycoordinate",
+    "centre_x": "cx xc xcenter xcentre centerx centrex",
+    "centre_y": "cy yc ycenter ycentre centery centrey",
+    "w": "w width bbwidth bboxwidth boxwidth",
+    "h": "h height bbheight bboxheight boxheight",
+    "right": "right xmax x2 xbr",
+    "bottom": "bottom ymax y2 ybr",
+    "lost": "lost islost absent hidden outside",
+    "visible": "visible visibility ball exist",
+    "state": "state",
+    "id": "id trackid track objectid",
+    "label": "label class category classname labelname",
+    "sequence": "sequence",
+}
+COLUMN_OF = {spelling: column for column, spellings in SPELLINGS.items() for spelling in spellings.split()}
+TEXT_COLUMNS = ("file", "id", "label", "state", "sequence")
+
+Line = tuple[int, str]
+
+
+def split_fields(line: str, least: int = 4) -> list[str]:
+    """
+    >>> split_fields("1,5; 2; 3; 4"), split_fields("1 2,3\\t4")
+    (['1,5', '2', '3', '4'], ['1', '2', '3', '4'])
+    """
+    line = line[:10_000]
+    for delimiter in ";\t,|":
+        if line.count(delimiter) >= least - 1:
+            fields = [field.strip() for field in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+            if len(fields) >= least:
+                return fields
+    return [field.strip('"') for field in re.findall(r"[^,;\s]+", line)]
+
+
+def is_data(line: str) -> bool:
+    """A title may hold numbers too, as in "2024 flight", but not only numbers."""
+    fields = [field.lower() for field in split_fields(line.removeprefix("m"))]
+    numbers = sum(bool(NUMBER.fullmatch(field)) or field == "nan" for field in fields)
+    return (numbers >= 2 and 2 * numbers >= len(fields)) or numbers == len(fields) == 1
+
+
+def header_of(lines: list[Line]) -> tuple[list[str] | None, list[Line]]:
+    """The header's columns, if there is one, and the lines of data. Titles may stand above either."""
+    for index, (number, line) in enumerate(lines[:10]):
+        names = [re.sub(r"\(.*\)|[^a-z0-9]", "", field.lower()) for field in split_fields(line.lstrip("#% "), 3)]
+        columns = [COLUMN_OF.get(name, "") for name in names]
+        if {"x", "y"} <= set(columns) or {"centre_x", "centre_y"} <= set(columns):
+            if "x4" in names:
+                return None, lines[index + 1 :]
+            if {"right", "bottom"} <= set(columns):  # beside edges, a width and a height are the image's
+                columns = [f"image_{column}" if column in ("w", "h") else column for column in columns]
+            known = [column for column in columns if column]
+            if len(set(known)) < len(known):
+                raise UserError(f"line {number}: the header names a column twice; give each object a row of its own")
+            if not {"w", "right"} & set(known) and (
+                unknown := [n for n in names if re.search("wid|hei|size|^d?[wh]$", n)]
+            ):
+                raise UserError(f"line {number}: cannot tell what the column {unknown[0]} holds; name them x, y, w, h")
+            return columns, lines[index + 1 :]
+        if is_data(line):
+            above = [
+                own for own in lines[:index] if len(split_fields(own[1].rstrip(",;\t "))) == len(split_fields(line))
+            ]
+            if above and len(split_fields(line)) >= 4 and re.search(r"[,;\t]", above[-1][1].rstrip(",;\t ")):
+                number, line = above[-1]
+                break
+            return None, lines[index:]
+    if not lines:
+        return None, []
+    raise UserError(
+        f"line {number}: {line.strip()[:60]!r} is neither a box nor a header with the columns x, y, w, h or "
+        "xmin, ymin, xmax, ymax"
+    )
+
+
+def number(field: str) -> float:
+    text = {"true": "1", "false": "0"}.get(field.lower(), field.lower()).replace("\u2212", "-")
+    if text in MISSING:
+        return math.nan
+    if re.fullmatch(r"-?[1-9],\d{3}", text):
+        raise UserError(f"{field} may be a decimal or a thousand; write it without the comma")
+    if not NUMBER.fullmatch(text) or abs(value := float(text.replace(",", "."))) > 1e9:
+        raise UserError(f"not a box: {field[:20]!r} is not a number")
+    return value
+
+
+def refuse_grouped_thousands(cells: list[tuple[int, str]]) -> None:
+    """Where every point stands before three digits, and after one, it may well separate thousands."""
+    dotted = [(line, cell) for line, cell in cells if "." in cell]
+    if dotted and all(re.fullmatch(r"-?[1-9]\.\d{3}", cell) for _, cell in dotted):
+        raise UserError(
+            f"line {dotted[0][0]}: {dotted[0][1]} may be a decimal or a thousand; write it without the point"
+        )

@@ -1,0 +1,55 @@
+"""MOTChallenge's rows: `frame,id,x,y,w,h,counts,...`, with frames from 1. A frame without a row has no object."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from scnn.data.clip import Problems
+from scnn.data.formats.columns import Line, number, refuse_grouped_thousands, split_fields
+from scnn.data.labels import Labels, Row, Shape, checked_box
+from scnn.errors import UserError
+
+CLASSES = (
+    "pedestrian,person on vehicle,car,bicycle,motorbike,non-motorised vehicle,static person,distractor,occluder,"
+    "occluder on the ground,full occluder,reflection,crowd"
+)
+
+
+def _fields(line: str) -> list[str]:
+    return split_fields(line.rstrip(",;\t "))
+
+
+def is_mot(path: Path, rows: list[list[str]]) -> bool:
+    """Six numbers may also be TLP's, whose last is a flag, and eight a polygon."""
+    rows = [[field for field in row if field] for row in rows]
+    if not all(len(row) == len(rows[0]) and row[0].isdigit() and row[1].lstrip("-").isdigit() for row in rows[:2]):
+        return False
+    if len(rows[0]) == 6:
+        return not {row[-1].lower() for row in rows} & {"0", "1", "true", "false"}
+    return len(rows[0]) in (7, 9, 10) or (len(rows[0]) == 8 and path.parent.name == "gt")
+
+
+def read_mot(path: Path, lines: list[Line], shape: Shape, classes: Sequence[str]) -> Labels:
+    """With nine numbers, the eighth is a class. `classes` names them from 1, and MOT16's serve without it."""
+    rows, cells, problems = [], [], []
+    names, columns = dict(enumerate(classes or CLASSES.split(","), 1)), len(_fields(lines[0][1]))
+    for at, line in lines:
+        try:
+            values = [number(field) for field in _fields(line)]
+            if len(values) != columns or not all(
+                value.is_integer() for value in values[:2] + values[7:8] * (columns < 10)
+            ):
+                raise UserError(f"a row of MOT has {columns} numbers here, and starts with a frame and an id")
+            cells += [(at, cell) for cell in _fields(line)[2:6]]
+            kind = values[7] if columns in (8, 9) else -1
+            label = "" if kind == -1 else names.get(int(kind), f"{kind:g}")
+            if box := checked_box(*values[2:6]):
+                frame = int(values[0]) - (1 if shape.first_frame is None else shape.first_frame)
+                rows.append(Row(frame, box, f"{values[1]:.0f}" * (values[1] != -1), label, values[6:7] == [0]))
+        except UserError as error:
+            problems.append(f"{path}, line {at}: {error}: {line.strip()[:60]!r}")
+            if len(problems) == 100:
+                break
+    if problems:
+        raise Problems(problems)
+    refuse_grouped_thousands(cells)
+    return Labels.of(rows, shape.frames)

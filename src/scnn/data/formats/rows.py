@@ -1,0 +1,175 @@
+"""Text tables: a box, a polygon, a mask or a point on each row, by position, frame number or file name."""
+
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path, PureWindowsPath
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from scnn.data.clip import Problems
+from scnn.data.formats import mot, vot
+from scnn.data.formats.columns import TEXT_COLUMNS, header_of, number, refuse_grouped_thousands, split_fields
+from scnn.data.formats.files import read_text, reading
+from scnn.data.labels import Box, Labels, Row, Shape, checked_box
+from scnn.errors import UserError
+
+MOST_PROBLEMS = 1000
+BYTES_A_FRAME = 64 * 2**10
+# Files without a header, by their count of numbers: plain boxes, TLP, and VOT's polygons.
+POSITIONAL = {4: ["x", "y", "w", "h"], 6: ["frame", "x", "y", "w", "h", "lost"], 8: [f"corner{i}" for i in range(8)]}
+GEOMETRY = ("x", "y", "centre_x", "centre_y", "w", "h", "right", "bottom", *POSITIONAL[8])
+
+
+class Parsed(NamedTuple):
+    line: int
+    values: dict[str, Any]
+    box: Box | None
+
+
+def read_flags(path: Path) -> np.ndarray:
+    """One whole number a frame, as in GOT-10k's and LaSOT's absence files."""
+    values = re.findall(r"[^,\s]+", read_text(path))
+    for index, value in enumerate(values):
+        if not re.fullmatch(r"[0-9]{1,3}", value):
+            raise UserError(f"{path}, entry {index + 1}: {value[:20]!r} is not a flag")
+    return np.array(values, dtype=int)
+
+
+def read_rows(path: Path, shape: Shape, hidden: np.ndarray | None = None, classes: Sequence[str] = ()) -> Labels:
+    """Rows marked in `hidden` may hold any numbers, and in a set with such flags any negative size is hidden too."""
+    if path.is_file() and path.stat().st_size > BYTES_A_FRAME * (shape.frames + 1):
+        raise UserError(f"{path}: too large for {shape.frames} frames; the limit is {BYTES_A_FRAME >> 10} KiB a frame")
+    lines = [(at, line) for at, line in enumerate(read_text(path).splitlines(), 1) if line.strip(' \t"\x1a')]
+    lines = [
+        (at, line) for at, line in lines if not re.fullmatch(r'"?sep=.?"?[,;\t]*|\s*#(?!.*\bx).*', line, re.IGNORECASE)
+    ]
+    with reading(path, "labels"):
+        filled = [own for own in lines if own[1].strip(' \t,;"')]
+        columns, data = header_of(filled)
+        if columns is None and data and mot.is_mot(path, [split_fields(line) for _, line in data[:200]]):
+            return mot.read_mot(path, data, shape, classes)
+        if not {"frame", "file"} & set(columns or ()) and len(data) != shape.frames:
+            # Rows of empty cells hold a hidden target's place, unless they only pad the sheet.
+            first = (
+                data[0][0] if columns is None and data else filled[len(filled) - len(data) - 1][0] + 1 if filled else 0
+            )
+            padded = [own for own in lines if own[0] >= first]
+            if len(padded) >= shape.frames > len(data) > 0 and padded[shape.frames - 1][0] >= data[-1][0]:
+                data = padded[: shape.frames]
+            elif len(data) > 2 * shape.frames + MOST_PROBLEMS:
+                raise UserError(f"{len(data)} labels for the {shape.frames} frames")
+        return _placed(_parse(path, data, columns, hidden), shape)
+
+
+def _parse(
+    path: Path, lines: list[tuple[int, str]], columns: list[str] | None, hidden: np.ndarray | None
+) -> list[Parsed]:
+    parsed, cells, problems = [], [], []
+    for index, (at, line) in enumerate(lines):
+        try:
+            if columns is None and (special := vot.special_row(line)) is not None:
+                parsed.append(Parsed(at, {"state": special[0]}, special[1]))
+                continue
+            row = _cells(split_fields(line, min(4, len(columns or "xywh"))), columns)
+            cells += [(at, row[column]) for column in GEOMETRY if column in row]
+            values: dict[str, Any] = {
+                column: cell if column in TEXT_COLUMNS else number(cell) for column, cell in row.items()
+            }
+            flagged = hidden is not None and (
+                hidden[index : index + 1].any() or min(values.get("w", 0), values.get("h", 0)) < 0
+            )
+            parsed.append(Parsed(at, values, None if flagged else _box(values)))
+        except UserError as error:
+            problems.append(f"{path}, line {at}: {error}: {line.strip()[:60]!r}")
+            if len(problems) == MOST_PROBLEMS:
+                break
+    if problems:
+        raise Problems(problems)
+    refuse_grouped_thousands(cells)
+    return parsed
+
+
+def _cells(fields: list[str], columns: list[str] | None) -> dict[str, str]:
+    while fields and not fields[-1] and len(fields) > len(columns or POSITIONAL[4]):
+        fields.pop()
+    if columns is None:
+        if [field.lower() for field in fields] == ["nan"]:
+            fields = fields * 4
+        columns = POSITIONAL.get(len(fields))
+        if columns is None:
+            raise UserError(
+                f"not one box: {len(fields)} fields, where 4 (x,y,w,h), 6 (TLP) or 8 (a polygon) are expected"
+            )
+    if len(fields) > len(columns) or any(columns[len(fields) :]):
+        raise UserError(f"{len(fields)} fields under a header of {len(columns)}")
+    return {column: field for column, field in zip(columns, fields, strict=False) if column}
+
+
+def _box(row: dict[str, Any]) -> Box | None:
+    if row.get("lost", 0) not in (0, 1):
+        raise UserError("not a box: the 'lost' column (the last of 6) must be 0 or 1")
+    values = [row[column] for column in GEOMETRY if column in row]
+    unseen = row.get("lost") or row.get("visible") == 0 or row.get("state") in ("hidden", "unlabelled")
+    if unseen or all(map(math.isnan, values)) or not any(values) or max(values) < 0:
+        return None
+    if any(map(math.isnan, values)):
+        raise UserError("not a box: some of its numbers are missing")
+    if "corner0" in row:
+        return vot.around_corners(values)
+    x, y = (row[axis] if axis in row else row[f"centre_{axis}"] for axis in "xy")
+    if "right" in row:
+        return checked_box(x, y, row["right"] - x, row["bottom"] - y)
+    if "w" not in row or (row.get("state") == "visible" and row["w"] == row["h"] == 0):
+        return (x, y, 0, 0)
+    return checked_box(x - row["w"] / 2 * ("x" not in row), y - row["h"] / 2 * ("y" not in row), row["w"], row["h"])
+
+
+def _placed(parsed: list[Parsed], shape: Shape) -> Labels:
+    if len({own.values.get("sequence") for own in parsed}) > 1:
+        raise UserError("it holds several sequences; give each one a file of its own")
+    keys = parsed[0].values if parsed else {}
+    if "file" in keys and (shape.images or "frame" not in keys):
+        frames = _by_name(parsed, shape)
+    elif "frame" in keys:
+        frames = _by_number(parsed, shape)
+    elif len(parsed) != shape.frames:
+        raise UserError(f"{len(parsed)} labels for the {shape.frames} frames")
+    else:
+        frames = list(range(shape.frames))
+    boxes = np.array([own.box for own in parsed if own.box]).reshape(-1, 4)
+    in_fractions = len(boxes) > 0 and boxes.max() <= 1
+    if in_fractions and boxes[:, 2:].any():
+        raise UserError("the boxes look like fractions of the frame; they must be in pixels")
+    rows = []
+    for frame, (_, values, box) in zip(frames, parsed, strict=True):
+        if box is not None:
+            drawn_on = (1, 1) if in_fractions else (values.get("image_w", 0), values.get("image_h", 0))
+            rows.append(Row(frame, shape.scaled(box, *drawn_on), values.get("id", ""), values.get("label", "")))
+    labelled = (frame for frame, own in zip(frames, parsed, strict=True) if own.values.get("state") != "unlabelled")
+    return Labels.of(dict.fromkeys(rows), shape.frames, labelled)
+
+
+def _by_name(parsed: list[Parsed], shape: Shape) -> list[int]:
+    places = {key.casefold(): at for at, name in enumerate(shape.images) for key in (Path(name).stem, name)}
+    for own in parsed:
+        if PureWindowsPath(own.values["file"]).name.casefold() not in places:
+            raise UserError(f"line {own.line}: none of the frames is named {own.values['file'][:60]!r}")
+    return [places[PureWindowsPath(own.values["file"]).name.casefold()] for own in parsed]
+
+
+def _by_number(parsed: list[Parsed], shape: Shape) -> list[int]:
+    for own in parsed:
+        if not own.values.get("frame", math.nan).is_integer():
+            raise UserError(f"line {own.line}: its frame number is not a whole number")
+    numbers = [int(own.values["frame"]) for own in parsed]
+    first = shape.first_frame
+    if first is None:
+        first = 0 if min(numbers) <= 0 else 1 if max(numbers) == shape.frames or min(numbers) == 1 else None
+    if first is None:
+        raise UserError(
+            f"its frame numbers start at {min(numbers)}, so they may count from 0 or from 1; "
+            "say which with data.first_frame=0 or data.first_frame=1"
+        )
+    return [number - first for number in numbers]

@@ -1,0 +1,291 @@
+"""Each tool's export, written here as that tool writes it, through `scnn inspect labels_out=`."""
+
+import contextlib
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from commands import QUICK, call, refusal
+from footage import dac_xml, write_images, write_sequence, write_video
+from hypothesis import given
+from hypothesis import strategies as st
+
+from scnn.data.dataset import index_of
+from scnn.data.formats.files import read_json, read_xml
+from scnn.errors import UserError
+
+H, U = "hidden", "unlabelled"
+A, B, C = (10, 5, 8, 4), (12, 6, 8, 4), (14, 7, 8, 4)
+
+
+def video(name="data/flight.mp4", count=5):
+    return write_video(Path(name), np.zeros((count, 20, 40, 3), np.uint8))
+
+
+def images(folder, count=3, **options):
+    write_images(Path(folder), count, size=(40, 20), **options)
+
+
+def write(name, content):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_text(content if isinstance(content, str) else json.dumps(content))
+
+
+def rows(*words, root="data"):
+    call("inspect", "data=videos", f"data.root={root}", "quick=true", "labels_out=table.csv", *words)
+    return list(csv.DictReader(Path("table.csv").read_text().splitlines()))
+
+
+def read(*words):
+    return [
+        tuple(float(row[key]) for key in "xywh") if row["state"] == "visible" else row["state"] for row in rows(*words)
+    ]
+
+
+def problem():
+    return refusal("inspect", "data=videos", "data.root=data", "quick=true")
+
+
+def cvat(body, start=0, stop=4, step="", size=(40, 20)):
+    task = f"<start_frame>{start}</start_frame><stop_frame>{stop}</stop_frame><frame_filter>{step}</frame_filter>"
+    task += "<original_size><width>{}</width><height>{}</height></original_size>".format(*size)
+    return f"<annotations><meta><task>{task}</task><source>flight.mp4</source></meta>{body}</annotations>"
+
+
+def box(frame, values, more='outside="0"'):
+    x, y, w, h = values
+    return f'<box frame="{frame}" label="bird" {more} xtl="{x}" ytl="{y}" xbr="{x + w}" ybr="{y + h}"/>'
+
+
+def track(*boxes):
+    return f'<track id="3" label="bird">{"".join(boxes)}</track>'
+
+
+def studio(*keys, count=5):
+    sequence = [
+        {"frame": frame, "enabled": enabled, "x": 2.5 * x, "y": 5 * y, "width": 2.5 * w, "height": 5 * h, "rotation": 0}
+        for frame, (x, y, w, h), enabled in keys
+    ]
+    value = {"framesCount": count, "labels": ["bird"], "sequence": sequence}
+    done = {"result": [{"id": "r", "type": "videorectangle", "value": value}]}
+    return [
+        {"data": {"video": "/data/upload/2/0a1b2c3d-my_flight.mp4"}, "annotations": [done, {"was_cancelled": True}]}
+    ]
+
+
+def coco():
+    listed = [{"id": 9 - at, "file_name": f"{at:04}.jpg", "width": 40, "height": 20} for at in (4, 2, 1)]
+    found = [{"image_id": 8, "category_id": 7, "bbox": A}, {"image_id": 5, "category_id": 7, "bbox": B, "iscrowd": 1}]
+    return {"images": listed, "annotations": found, "categories": [{"id": 7, "name": "=bird"}]}
+
+
+pytestmark = pytest.mark.usefixtures("elsewhere")
+
+
+def test_cvat_for_video():
+    video()
+    write("data/annotations.xml", cvat(track(box(0, A), box(2, C), box(3, C, 'outside="1"'))))
+    assert read() == [A, B, C, H, H] and (rows()[0]["id"], rows()[0]["label"]) == ("3", "bird")
+    write("data/annotations.xml", cvat(track(box(1, A), box(3, B)), start=1, step="step=2"))
+    assert read() == [U, A, U, B, U]
+    write("data/annotations.xml", cvat(track(box(3, [2 * value for value in A], 'rotation="90"')), size=(80, 40)))
+    assert read() == [H, H, H, (12, 3, 4, 8), (12, 3, 4, 8)]
+    write("data/annotations.xml", cvat(track(box(0, A)), stop=9))
+    assert "annotations.xml: its task goes up to frame 9" in problem()
+
+
+def test_cvat_for_images():
+    images("data/images")
+    listed = f'<image id="0" name="0003.jpg" width="40" height="20">{box(0, A)}</image><image id="1" name="0001.jpg"/>'
+    write("data/annotations.xml", cvat(listed))
+    assert read() == [H, U, A]
+
+
+def test_label_studio():
+    video("data/videos/my flight.mp4")
+    video("data/videos/other.mp4")
+    write("data/project.json", studio((1, A, True), (3, C, False), (5, B, True)))
+    assert read() == [A, B, C, H, B]
+    write("data/project.json", studio((2, A, True)))
+    assert read() == [H, A, A, A, A]
+    write("data/project.json", studio((1, A, True), (5, C, False), count=10))  # its own config counted twice as fast
+    assert read() == [A, B, C, H, H]
+    (task,) = studio((1, A, False))
+    write("data/project.json", [task["data"] | {"box": [task["annotations"][0]["result"][0]["value"]]}])
+    assert read() == [A, H, H, H, H]
+    write("data/project.json", [{"data": task["data"], "predictions": task["annotations"]}])
+    assert "predictions are not labels" in problem()
+
+
+def test_coco():
+    for part in ("train", "val"):
+        images(f"data/images/{part}", 4)
+    write("data/annotations/instances_val.json", coco())
+    assert read() == [A, H, U, U]
+    assert (rows()[0]["sequence"], rows()[0]["label"]) == ("images/val", "'=bird")
+
+
+def test_yolo():
+    images("data/images/train", 4)
+    write("data/data.yaml", "names: [cat, bird]")
+    for number, text in ((1, "1 0.35 0.35 0.2 0.2\n"), (2, ""), (3, "1 0.3 0.3 0.5 0.3 0.5 0.5\n")):
+        write(f"data/labels/train/{number:04}.txt", text)
+    assert read() == [A, H, B, H] and rows()[0]["label"] == "bird"
+    Path("data/labels/train/0002.txt").unlink()
+    assert read() == [A, U, B, U]
+    write("data/labels/train/0001.txt", "1 0.35 0.35 0.2 0.2 0.93")
+    assert "0001.txt, line 1: its sixth number is a confidence" in problem()
+
+
+def test_mot_and_picking_an_object():
+    images("data/walk/img1")
+    write("data/walk/det/det.txt", "1,-1,1,1,5,5,0.9,-1,-1,-1\n")
+    write("data/walk/gt/gt.txt", "1,1,10,5,8,4,1,1,1\n1,2,12,6,8,4,1,3,1\n3,1,14,7,8,4,1,1,1\n3,5,1,1,8,4,0,8,1\n")
+    assert read() == [A, B, H, C]
+    assert read("data.id=1") == [A, H, C] and read("data.label=car") == [B, H, H]
+    message = refusal("train", *QUICK, "data=videos", "data.root=data")
+    assert "data.label= one of car, pedestrian, or data.id= one of 1, 2" in message
+    assert "no object has that" in refusal("inspect", "data=videos", "data.root=data", "data.label=boat")
+
+
+def test_anti_uav():
+    for name, shown in (("infrared", A), ("visible", B)):
+        video(f"data/flight/{name}.mp4", 2)
+        write(f"data/flight/{name}.json", {"exist": [1, 0], "gt_rect": [shown, []]})
+    assert read() == [A, H, B, H]
+
+
+def test_imagenet_vid():
+    images("data/Data/VID/train/a", name="{:06}.JPEG", first=0)
+    edges = "<bndbox><xmax>17</xmax><xmin>10</xmin><ymax>8</ymax><ymin>5</ymin></bndbox>"
+    write(
+        "data/Annotations/VID/train/a/000000.xml",
+        f"<annotation><object><trackid>0</trackid>{edges}</object></annotation>",
+    )
+    write("data/Annotations/VID/train/a/000001.xml", "<annotation/>")
+    assert read() == [A, H, U]
+
+
+@pytest.mark.parametrize(
+    "text", ["Frame,Ball,x,y\n0,1,0.25,0.25\n1,0,-1,-1\n", "Frame,Visibility,X,Y\n0,1,10,5\n1,0,0,0\n"]
+)
+def test_points(text):
+    video("data/match/video/1_01.mp4", 2)
+    write("data/match/csv/1_01_ball.csv", text)
+    assert read() == [(10, 5, 0, 0), H]
+    assert "labelled with points" in refusal("train", *QUICK, "data=videos", "data.root=data")
+
+
+@pytest.mark.parametrize(
+    "frames,labels",
+    [("sequences/a", "annotations/a.txt"), ("UAV-benchmark-S/a", "anno/a_gt.txt"), ("T0/frames/a", "T0/anno/a.txt")],
+)
+def test_labels_in_another_folder(frames, labels):
+    images(f"data/{frames}", 2)
+    write(f"data/{labels}", "10,5,8,4\n12,6,8,4\n")
+    write("data/results/tracker/a.txt", "1,1,1,1\n2,2,2,2\n")
+    assert read() == [A, B]
+
+
+def test_lasot_got_10k_and_vot_as_published():
+    images("data/a/img")
+    write("data/a/groundtruth.txt", "10,5,8,4\n3,2,-1,6\n12,6,8,4\n")
+    write("data/a/out_of_view.txt", "0,0,0")
+    images("data/b", 1)
+    write_images(Path("data/b"), 1, first=2, size=(80, 40))
+    write("data/b/groundtruth.txt", "10,5,8,4\n60,10,16,8\n")
+    write("data/b/absence.label", "0\n0\n")
+    images("data/c/color", 4)
+    write("data/c/groundtruth.txt", "m9,4,10,6,11,8,2,8,2,8,2,8\nm0,0,0,0,0\n0\nm10,5,8,4,1,3\n")
+    assert read() == [A, H, B, A, (60, 10, 16, 8), A, H, U, (11, 5, 3, 1)]
+    call("inspect", "data=videos", "data.root=data")
+    got = index_of({"_target_": "scnn.data.sources.videos", "root": "data"}, Path("cache")).clips[1]
+    assert got.frame_rate == 10 and got.targets()[1].tolist() == pytest.approx([0.85, 0.35, 0.2, 0.2])
+
+
+def test_a_sequence_to_skip_is_never_read():
+    for name in "abcd":
+        write_sequence(Path("data", name), 2)
+    write("data/d/groundtruth_rect.txt", "broken")
+    write("split.csv", "a,train\nb,val\nc,test\nd,skip\n")
+    assert {row["sequence"] for row in rows("data.split=split.csv")} == set("abc")
+
+
+def test_the_table_reads_back_as_it_was_written():
+    video()
+    write("data/flight.csv", "frame,x,y,w,h\n0,10,5,8,4\n2,,,,\n")
+    assert read() == [A, U, H, U, U]
+    Path("table.csv").replace("data/flight.csv")
+    assert read() == [A, U, H, U, U]
+
+
+@pytest.mark.parametrize(
+    "reader,text,reason",
+    [
+        (read_json, "[" * 100_000, "nested deeper"),
+        (read_xml, "<a>" * 100_000, "nested deeper"),
+        (read_xml, '<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>', "entities"),
+        (read_json, '{"images": [', "broken JSON"),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_documents_past_the_limits(reader, text, reason):
+    write("document", text)
+    with pytest.raises(UserError, match=reason):
+        reader(Path("document"))
+
+
+SEEDS = {
+    "annotations.xml": cvat(track(box(0, A), box(2, C))),
+    "project.json": json.dumps(studio((1, A, True), (3, C, False))),
+    "coco.json": json.dumps(coco()),
+    "IR_label.json": json.dumps({"exist": [1] * 5, "gt_rect": [A] * 5}),
+    "gt/gt.txt": "1,1,10,5,8,4,1,1,1\n2,1,12,6,8,4,1,3,1\n",
+    "0001.txt": "1 0.35 0.35 0.2 0.2\n",
+    "0001.xml": dac_xml((1, 5, 9, 8)),
+    "groundtruth.txt": "m9,4,10,6,11,8,2,8\n0\n1,2,3,4\n1,2,4,2,4,6,1,6\nnan\n",
+}
+JUNK = ["", "-", "9e99", "99999999999", "nan", '"', "null", "[]", "{}", ",", "\n", "0", "x", "é"]
+
+
+@pytest.mark.parametrize("name", SEEDS)
+def test_any_damage_is_read_or_refused(name):
+    images("data", 5)
+
+    @given(
+        st.lists(st.tuples(st.floats(0, 1), st.integers(0, 3), st.sampled_from(JUNK)), min_size=1, max_size=3),
+        st.randoms(),
+    )
+    def damaged(edits, random):
+        text = SEEDS[name]
+        for _, length, junk in edits:
+            at = random.choice([at for at, character in enumerate(text) if character.isdigit()] or [0])
+            text = text[:at] + junk + text[at + length :]
+        write(f"data/{name}", text)
+        with contextlib.suppress(UserError):
+            for clip in index_of({"_target_": "scnn.data.sources.videos", "root": "data"}, Path("cache")).clips:
+                assert (
+                    len(clip.labelled) == 5
+                    and np.isfinite(clip.labels.box).all()
+                    and (clip.labels.box[:, 2:] >= 0).all()
+                )
+
+    damaged()
+
+
+def test_the_reported_cases(real_data):
+    for case in sorted((real_data / "cases").iterdir()):
+        found, right = rows(root=case / "root"), list(csv.DictReader((case / "right.csv").read_text().splitlines()))
+        assert [row["state"] for row in found] == [row["state"] for row in right], case
+        boxes = [[[float(row[key] or 0) for key in "xywh"] for row in table] for table in (found, right)]
+        np.testing.assert_allclose(*boxes, atol=0.02, err_msg=str(case))
+
+
+def test_the_real_rallies_and_people(real_data):
+    shuttle = rows(root=real_data / "shuttle")
+    assert (len({row["sequence"] for row in shuttle}), len(shuttle)) == (39, 8911)
+    assert sum(row["state"] == H for row in shuttle) == 1262
+    campus = rows(root=real_data / "layouts/mot")
+    assert (len({row["frame"] for row in campus}), len(campus)) == (71, 359)
