@@ -3,7 +3,7 @@ import contextlib
 import numpy as np
 import pytest
 from footage import read_boxes
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from scnn.data.clip import Problems
@@ -38,6 +38,7 @@ def read(tmp_path_factory):
     blank_lines=st.integers(0, 3),
 )
 def test_every_way_of_saving_gives_the_same_boxes(read, rows, separator, newline, mark, header, hidden, blank_lines):
+    assume(not any(rows) or max(max(row) for row in rows if row) > 1)  # else they look like fractions
     lines = [["x", "y", "Width", "Height"]] * header + [map(str, row or [hidden] * 4) for row in rows]
     found = read(mark + newline.join(map(separator.join, lines)) + newline * blank_lines, len(rows))
     np.testing.assert_array_equal(found, [row or [np.nan] * 4 for row in rows])

@@ -1,5 +1,6 @@
 """The report's plots."""
 
+import logging
 import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -26,6 +27,7 @@ LEAST_POINTS = 25  # that an axis of accuracy spans, so that noise does not fill
 @contextmanager
 def figure(path: Path, size: tuple[float, float] = (8, 5), pdf: bool = False) -> Iterator[Figure]:
     """Names are drawn as they are, never as TeX. A glyph that the font lacks is not worth a warning."""
+    logging.getLogger("fontTools").setLevel(logging.ERROR)  # or Hydra's log gets a line for each table of each font
     with rc_context(STYLE), catch_warnings(action="ignore", category=UserWarning):
         drawn = Figure(size, dpi=130, layout="constrained")
         yield drawn

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from scnn.data.clip import Listing
+from scnn.data.clip import Entry, Listing
 from scnn.data.footage import natural_key
 from scnn.data.formats import anti_uav, coco, cvat, label_studio, voc, yolo
 from scnn.data.formats.files import read_json, read_xml, reading
-from scnn.data.formats.tree import Tree
+from scnn.data.formats.tree import Footage, Tree
 from scnn.data.layouts import named_files, tracking_sets
 from scnn.errors import UserError
 
@@ -31,8 +31,14 @@ def find(root: Path) -> Listing:
     orphans = [path for path in tree.unused((".txt", ".csv", ".tsv")) if path.parent in with_videos]
     notes += [f"{path}: not read, no video of the same stem" for path in orphans]
     return Listing(
-        sorted(entries, key=lambda own: [natural_key(part) for part in Path(own.name).parts]), problems, notes
+        sorted(entries, key=_order), problems, notes
     )
+
+
+def _order(entry: Entry) -> tuple[object, ...]:
+    """Folder by folder, its videos first. The parts of a video follow each other on its timeline in this order."""
+    folder = Footage(entry.source, entry.images).home if entry.images else entry.source.parent
+    return [natural_key(part) for part in folder.parts], bool(entry.images), natural_key(entry.name)
 
 
 def _claim_documents(tree: Tree) -> list[tuple[Path, str]]:
