@@ -8,6 +8,7 @@ metric: {name: validation/mean_iou, goal: maximize}
 parameters:
   data: {value: dac}
   data.root: {value: data/dac}
+  head: {value: single_cell}
   loss.coord: {distribution: log_uniform_values, min: 1.0, max: 300.0}
   loss.fit: {distribution: log_uniform_values, min: 0.1, max: 100.0}
   loss.conf: {distribution: log_uniform_values, min: 0.05, max: 5.0}

@@ -16,6 +16,14 @@ from scnn.training.history import read_history
 ROOT = Path(__file__).parents[1]
 QUICK = [
     "data.clips=12",
+    "scnn=moments",
+    "head=single_cell",
+    "recipe=tuned",
+    "engine=eager",
+    "scoring.skipping=[]",
+    "sweep.baseline=false",
+    "size.channels=0.125",
+    "trainer.limit_train_batches=7",
     "size.height=32",
     "size.width=32",
     "size.hidden=16",

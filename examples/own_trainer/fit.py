@@ -11,7 +11,7 @@ from scnn.model.spec import DetectorSpec
 from scnn.training.module import DetectorModule
 
 spec = DetectorSpec(
-    backbone={"_target_": "scnn.network.backbones.ResNet", "depths": [1, 1], "channel_factor": 0.125},
+    backbone={"_target_": "scnn.network.backbones.ResNet", "depths": [1, 1], "channel_factor": 0.25},
     head={"_target_": "scnn.tasks.box.GridHead", "hidden": 32},
     scheme={"_target_": "scnn.schemes.Snippet", "m": 4, "N": 8, "rule": "projection"},
     height=64,

@@ -7,12 +7,13 @@ import torch
 from footage import write_images, write_sequence
 from PIL import Image
 
-from scnn.data import demo
+from scnn.data import crops, demo
 from scnn.data.augmentation import Augmentation
 from scnn.data.cache import FrameCache
 from scnn.data.dataset import Dataset
 from scnn.data.module import Drawn, Step
 from scnn.errors import UserError
+from scnn.report.inspection import reconstruction_errors
 
 
 @pytest.fixture
@@ -83,6 +84,29 @@ def test_augmentation_moves_boxes_with_the_pixels_and_a_snippet_as_one():
         low, high = places.amin(0), places.amax(0) + 1
         wanted = torch.cat([(low + high) / 2, high - low])
         torch.testing.assert_close(box * torch.tensor([120, 80] * 2), wanted, atol=1.2, rtol=0)
+
+
+def test_a_crop_keeps_its_box_on_the_target():
+    frames = torch.zeros(40, 1, 3, 120, 200, dtype=torch.uint8)
+    frames[..., 50:60, 20:36] = 255
+    targets = torch.tensor([28 / 200, 55 / 120, 16 / 200, 10 / 120]).repeat(40, 1, 1)
+    windows, boxes = crops.trimmed(*crops.drawn_windows(frames, targets, 64, np.random.default_rng(0)), 64)
+    shown = ~boxes[:, 0, 0].isnan()
+    assert windows.shape[2:] == (3, 64, 64) and 10 < shown.sum() < 40
+    for image, (x, y, w, h) in zip(windows[shown, 0, 0], 64 * boxes[shown, 0], strict=True):
+        assert image[int(y), int(x)] == 255 and (w.round(), h.round()) == (16, 10)
+
+
+def test_the_demo_moves_as_the_drone_clips_do(real_data, cache):
+    def motion(description):
+        clips = Dataset(description, cache).clips
+        snippets = np.array([clip.boxes[at : at + 16] for clip in clips for at in range(0, len(clip) - 15, 16)])
+        paths = np.linalg.norm(np.diff(snippets[..., :2] + snippets[..., 2:] / 2, axis=1), axis=2).sum(1)
+        return np.array([*reconstruction_errors(clips, 16).values()][:14] + [np.nanmedian(paths / snippets[..., 2].mean(1))])
+
+    ratios = motion({"_target_": "scnn.data.sources.demo", "clips": 60})
+    ratios /= motion({"_target_": "scnn.data.sources.videos", "root": str(real_data / "uav")})
+    assert ((ratios > 1 / 1.5) & (ratios < 1.5)).all()
 
 
 def test_the_demo_is_seeded():

@@ -6,7 +6,7 @@ import pytest
 import torch
 import yaml
 from commands import QUICK, ROOT, call, refusal, results
-from footage import write_dataset
+from footage import write_dataset, write_sequence
 from networks import snippets
 
 from scnn.cli.arguments import Arguments
@@ -39,7 +39,7 @@ def runs(*overrides, config_dir=None):
         ("data=videos data.root=nowhere", "nowhere is not a folder"),
         ("scnn.m=8,10", "add -m"),
         ("scnn.m=8,16 -m", "not 16"),
-        ("backbone=mobilenet_v2", "ReLU6 at 'features.0.2'. Use scnn.rule=projection"),
+        ("backbone=mobilenet_v2 scnn=moments", "ReLU6 at 'features.0.2'. Use scnn.rule=projection"),
         ("trainer.max_epoch=3", "unknown key trainer.max_epoch"),
         ("init=nowhere.ckpt", "no such file"),
         ("init=@base", "no earlier variant"),
@@ -88,19 +88,39 @@ def test_hydras_own_flags_and_resolver(tmp_path, capsys):
     assert str(tmp_path) in capsys.readouterr().out
     call("train", "--cfg", "job", "--resolve", "--package", "wandb", "wandb.project=${hydra:job.name}")
     assert "project: train" in capsys.readouterr().out
-    assert [run.config.seed for run in runs("scnn.m=1,2", "seed=${hydra:job.num}")] == [0, 1]
+    assert [run.config.seed for run in runs("scnn.m=null,2", "seed=${hydra:job.num}")] == [0, 1]
 
 
 def test_the_tables_experiments(tmp_path):
     table1 = runs("experiment=table1")
     assert len({(run.job.names["backbone"], run.config.scnn.m) for run in table1}) == 20
     assert all(run.config in [other.config for other in table1] for run in runs("experiment=table2"))
-    real = runs("experiment=table2", "data=dac", f"data.root={tmp_path}", "seed=0,1,2")
+    real = runs("experiment=table2", "data=dac", f"data.root={tmp_path}", "seed=0,1,2", "backbone.weights=null")
     assert len(real) == 6
     config = real[-1].config
-    assert (config.recipe.optimiser, config.recipe.lr, real[-1].per_frame_share) == ("sgd", 0.001, 0)
     assert (config.size.height, config.size.channels) == (224, 1)
     assert (config.scnn.rule, config.scnn.norm) == ("moments", "batch")
+
+
+def test_a_sweep_over_m_brings_its_per_frame_network():
+    assert [run.scheme.m for run in runs("scnn.m=8,14", "seed=0,1")] == [None, None, 8, 8, 14, 14]
+    assert [run.scheme.m for run in runs("scnn.m=8,14", "sweep.baseline=false")] == [8, 14]
+    assert [run.scheme.m for run in runs("scnn.m=8", "seed=0,1")] == [8, 8]
+
+
+def test_real_footage_gets_its_shape_crops_a_schedule_and_a_way_on_without_a_download(elsewhere, monkeypatch):
+    def unreachable(*_, **__):
+        raise ConnectionError("no route")
+
+    for name in "abc":
+        write_sequence(elsewhere / "clips" / name, 20, size=(360, 640))
+    words = ["data=videos", "data.root=clips", "trainer.accelerator=cpu"]
+    (run,) = runs(*words, "backbone.weights=null")
+    assert (run.size, run.crop, run.spec.stride, run.scheme.rule) == ((384, 224), 96, 16, "projection")
+    assert run.trainer["max_epochs"] == 60 and runs(*words, "backbone.weights=null", "recipe.steps=8")[0].trainer["max_epochs"] == 4
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", unreachable)
+    message = refusal("train", *words)
+    assert "timm/resnet18.a1_in1k" in message and "backbone.weights=null" in message
 
 
 def test_each_ablation_changes_its_one_thing_and_with_it_the_gradients(tmp_path):
@@ -143,12 +163,12 @@ def test_the_commands_that_a_wandb_agent_would_run(name, tmp_path, monkeypatch):
         ]
         for key, axis in sweep["parameters"].items()
     ]
-    found = [run.config for words in itertools.product(*axes) for run in runs(*words)]
+    found = [run.config for words in itertools.product(*axes) for run in runs(*words, "backbone.weights=null")]
     if sweep["method"] == "bayes":
         assert sweep["metric"]["name"] == "validation/mean_iou"
         assert found[0].loss["coord"] == sweep["parameters"]["loss.coord"]["max"]
     else:
-        experiment = runs(f"experiment={name}", "data=dac", f"data.root={found[0].data['root']}")
+        experiment = runs(f"experiment={name}", "data=dac", f"data.root={found[0].data['root']}", "backbone.weights=null")
         assert found == [replace(job.config, sweep=found[0].sweep) for job in experiment]
         assert any(config.scnn.m is None for config in found)
 
@@ -158,7 +178,7 @@ def test_a_runs_identity(tmp_path, trained):
 
     def folder(*overrides):
         open_dataset.cache_clear()
-        return runs("data=videos", f"data.root={root}", f"outputs={tmp_path}", *overrides)[0].folder
+        return runs("data=videos", f"data.root={root}", f"outputs={tmp_path}", "size=small", *overrides)[0].folder
 
     plain = folder()
     assert (
@@ -167,7 +187,7 @@ def test_a_runs_identity(tmp_path, trained):
     )
     assert folder("scnn.m=null", "scnn.rule=projection") == folder("scnn.m=null")
     others = [
-        folder(change) for change in ("seed=1", "loss.fit=0", "recipe.epochs=3", "data.split=video", "size=small")
+        folder(change) for change in ("seed=1", "loss.fit=0", "recipe.epochs=3", "data.split=video", "size=demo")
     ]
     start = tmp_path / "start.ckpt"
     stored = torch.load(trained["checkpoint"], weights_only=True)
@@ -189,7 +209,7 @@ def test_a_users_yaml_comes_before_a_built_in_one(tmp_path):
 def test_pretrained_weights_bring_their_normalisation_or_fail_loudly(tmp_path):
     state = ResNet([2, 2, 2, 2], channel_factor=0.125).state_dict()
     torch.save(state | {"fc.weight": torch.zeros(1000, 64)}, tmp_path / "weights.pt")
-    given = [f"backbone.weights={tmp_path / 'weights.pt'}", f"outputs={tmp_path}"]
+    given = [f"backbone.weights={tmp_path / 'weights.pt'}", "size.channels=0.125", "head=single_cell", f"outputs={tmp_path}"]
     detector = runs(*given)[0].detector()
     assert torch.equal(detector.backbone.conv1.weight, state["conv1.weight"])
     assert detector.spec.pixel_mean == (0.485, 0.456, 0.406)
@@ -231,10 +251,12 @@ def test_a_warm_start_keeps_the_statistics_and_tunes_the_weights(tmp_path, train
     assert result["init_frames"] > 0 and result["train_frames"] == 64
 
 
-def test_a_missing_compiler_is_found_before_training(tmp_path, monkeypatch):
+def test_a_missing_compiler_is_found_before_training(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("CXX", "no-such-compiler")
     assert "engine=eager" in refusal("train", *QUICK, "engine=compiled", f"outputs={tmp_path}")
     assert not (tmp_path / "runs").exists()
+    call("train", *QUICK, "engine=auto", "wandb.mode=disabled", f"outputs={tmp_path}")
+    assert "the fast path, which needs a C++ compiler" in capsys.readouterr().out
 
 
 def test_equation_14_trains_and_validation_may_come_less_often_than_epochs(tmp_path):

@@ -177,12 +177,12 @@ def run_example(name, folder, *more):
         elif name == "optuna_search":
             train(*words[1:], *WORDS[1:], *more)
         else:
-            call(*words, *(word for word in WORDS[1:] if name != "dataset" or "clips" not in word), *more)
+            call(*words, *WORDS[1:], *more)
     return results(folder / "outputs")
 
 
 def test_the_head_example(elsewhere):
-    (result,) = run_example("head", elsewhere, "engine=compiled", "trainer.max_epochs=4")
+    (result,) = run_example("head", elsewhere, "head=soft_argmax", "engine=compiled", "trainer.max_epochs=8", "size.height=64", "size.width=64")
     assert result["head"] == "soft_argmax" and result["mean_iou"] > 2 * result["blind"]["mean_box"]["mean_iou"]
 
 

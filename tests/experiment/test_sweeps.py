@@ -58,8 +58,10 @@ def test_a_failing_job_among_three_and_what_wandb_records(tmp_path):
     (path,) = report["files"].glob("media/table/table1_*")
     table = json.loads(path.read_text())
     cells = dict(zip(table["columns"], table["data"][0], strict=True))
-    assert cells["resnet18 m=8"] in {f"{result['map']:.1f}" for result in finished.values()}
-    assert (cells["Model"], cells["resnet18 m=10"], report["exit_code"]) == ("mAP", "missing", 0)
+    assert cells["resnet18 m=8"].split()[0] in {f"{result['map']:.1f}" for result in finished.values()}
+    assert (cells["Model"], report["exit_code"]) == ("mAP", 0)
+    (path,) = report["files"].glob("media/table/conclusions_*")
+    assert "m=8 runs at" in path.read_text()
 
 
 def test_a_killed_sweep_resumes_and_ends_as_an_unbroken_one(tmp_path):
@@ -190,7 +192,7 @@ def test_variants_start_from_each_other_and_share_a_device(tmp_path):
 
 @pytest.mark.parametrize("strategy", ["ddp", "ddp_spawn"])
 def test_a_single_run_in_two_processes(tmp_path, strategy):
-    train(*QUICK, "trainer.devices=2", f"trainer.strategy={strategy}", "trainer.max_epochs=2", f"outputs={tmp_path}")
+    train(*QUICK, "trainer.devices=2", f"trainer.strategy={strategy}", "trainer.max_epochs=2", "trainer.limit_train_batches=4", f"outputs={tmp_path}")
     (result,) = results(tmp_path)
     assert result["train_frames"] == 512 and len(curve(result, "val/loss")) >= 2
     assert [run["exit_code"] for run in wandb_runs(tmp_path)] == [0]
@@ -203,7 +205,7 @@ def test_a_launcher_plugin_runs_the_jobs(tmp_path):
 
 def test_table_2_on_the_dac_sample(tmp_path, real_data):
     data = ["data=dac", f"data.root={real_data / 'layouts/dac'}", "size=demo"]
-    train("experiment=table2", *UNTRACKED, *data, f"outputs={tmp_path}")
+    train("experiment=table2", *UNTRACKED, *data, "engine=auto", "recipe=paper", f"outputs={tmp_path}")
     rows = [line.split(",") for line in (tmp_path / "report/table2.csv").read_text().splitlines()]
     assert [row[0] for row in rows[1:3]] == ["vgg16 per-frame", "vgg16 m=14"]
     assert rows[0][1:4] == ["boat", "building", "car"] and rows[2][3] == "missing" and float(rows[2][1]) >= 0

@@ -18,7 +18,7 @@ def stamps(folder, pattern="runs/*/checkpoints/*.ckpt"):
 def test_an_scnn_learns_on_snippets_alone(elsewhere):
     call(
         *WORDS,
-        "data.clips=40",
+        "data.clips=40", "size.height=64", "size.width=64", "trainer.limit_train_batches=1.0",
         "head=grid",
         "head.stride=8",
         "recipe.per_frame_share=0",
@@ -30,6 +30,19 @@ def test_an_scnn_learns_on_snippets_alone(elsewhere):
     )
     (result,) = results(elsewhere / "outputs")
     assert result["hit_rate"] > 40 > 10 > result["blind"]["mean_box"]["hit_rate"]
+
+
+def test_training_on_crops_finds_the_target_in_whole_frames(elsewhere, capsys):
+    whole = ["size.height=96", "size.width=96", "head=grid", "scnn.m=null", "trainer.limit_train_batches=1.0"]
+    call(*WORDS, *whole, "data.clips=30", "recipe=crops", "recipe.crop=32", "recipe.lr=0.01", "trainer.max_epochs=5")
+    (result,) = results(elsewhere / "outputs")
+    printed = capsys.readouterr().out
+    assert result["hit_rate"] > 50 and "expect about" in printed and "WARNING" not in printed
+
+
+def test_a_run_that_learns_nothing_says_so(elsewhere, capsys):
+    call(*WORDS, "recipe.lr=1e-9", "size.height=16", "size.width=16")
+    assert "no better than a blind guess. Likely cause: the target is only" in capsys.readouterr().out
 
 
 def test_another_engine_or_scoring_measures_again_and_keeps_both(elsewhere, capsys):

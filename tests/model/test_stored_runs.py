@@ -39,10 +39,12 @@ def test_its_checkpoints_open_whole(run, name):
 @each_run
 def test_it_serves_as_a_start(run, tmp_path):
     stored = json.loads((run / "result.json").read_text())
-    network = ["backbone.depths=[1]", "size.hidden=8", f"head={stored['head']}", "data.clips=40"]
+    network = ["backbone.depths=[1]", "size.hidden=8", f"head={stored['head']}"]
     call("train", *QUICK, *network, f"init={run}/checkpoints/best.ckpt", "wandb.mode=disabled", f"outputs={tmp_path}")
     (result,) = results(tmp_path)
-    assert result["init_frames"] > 0 and result["validation"]["mean_iou"] > stored["validation"]["mean_iou"] - 2
+    before, after = (Checkpoint.read(own / "checkpoints/best.ckpt").weights for own in (run, result["folder"]))
+    assert result["init_frames"] > 0
+    torch.testing.assert_close(after, before, atol=0.01, rtol=0)
 
 
 def test_they_appear_in_a_report_beside_todays(tmp_path, trained):

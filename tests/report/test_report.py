@@ -18,6 +18,8 @@ def add(tmp_path, trained):
         result = (
             json.loads((trained["folder"] / "result.json").read_text()) | {"m": m, "rule": m and "moments"} | changes
         )
+        if "clips" not in changes:
+            result["clips"] = clips(result["map"])
         result["choices"] |= {"scnn.m": m, "backbone": result["backbone"]} | (STATISTICAL if m else {}) | dict(choices)
         folder = tmp_path / "runs" / f"run{len(list(tmp_path.glob('runs/*')))}"
         folder.mkdir(parents=True)
@@ -37,18 +39,39 @@ def table(folder, name):
     return {row[0]: dict(zip(header[1:], row[1:], strict=True)) for row in rows}
 
 
-def test_cells_hold_mean_and_spread_and_gaps_are_marked(tmp_path, add):
-    add(None, map=70.0)
-    add(8, map=60.0, seed=0)
-    add(8, map=62.0, seed=1)
+def clips(*hits):
+    return {str(name): {"hits": own, "frames": 100, "category": "car", "frame_rate": 30} for name, own in enumerate(hits)}
+
+
+def test_cells_hold_intervals_and_the_report_concludes(tmp_path, add):
+    skipping = [{"every": 2, "speedup": 2.0, "test": {"clips": clips(56, 76)}}]
+    add(None, clips=clips(60, 80), skipping=skipping)
+    add(2, clips=clips(40, 50), speedup=2.0, ceiling=1.9)
+    add(8, clips=clips(61, 77), speedup=4 / 3, ceiling=1.6, seed=0, map=69.0)
+    add(8, clips=clips(63, 75), speedup=4 / 3, ceiling=1.6, seed=1, map=71.0)
     cells = report(tmp_path)
-    assert list(cells["mAP"].values()) == ["70.0", "61.0 ± 1.4", "missing", "missing", "missing"]
-    assert cells["The paper's mAP, on DAC"]["resnet18 m=8"] == "57.4"
-    page = (tmp_path / "report/report.md").read_text()
-    assert "departs from the paper's Eq. 14" in page
-    assert {"table1.tex", "table2.csv", "accuracy_speed.png", "categories.png"} <= {
+    assert list(cells["mAP"].values()) == ["70.0 [60.0, 80.0]", "45.0 [40.0, 50.0]", "69.0 [62.0, 76.0]"]
+    column = {name: row["resnet18 m=8"] for name, row in cells.items()}
+    assert (column["Change"], column["Deviation over seeds"]) == ("-1.0 [-4.0, +2.0]", "1.4")
+    assert column["Skipping, as fast"] == "68.0 [58.0, 78.0]"  # half of the footage at every second frame
+    assert not any("paper" in name for name in cells)
+    assert table(tmp_path, "table1_paper")["The paper's mAP, on DAC"]["resnet18 m=8"] == "57.4"
+    opening = (tmp_path / "report/report.md").read_text().partition("###")[0]
+    for sentence in (
+        "exceeds the noise between test clips at m=2 only",
+        "skipping frames beats SCNN at m=2 and ties with SCNN at m=8",
+        "At m=2 the speed-up is above its ceiling",
+    ):
+        assert sentence in opening
+    assert {"table1.tex", "table2.csv", "accuracy_speed.pdf", "categories.png"} <= {
         p.name for p in (tmp_path / "report").iterdir()
     }
+
+
+def test_a_gap_in_the_grid_is_marked(tmp_path, add):
+    add(None)
+    add(8, backbone="vgg11")
+    assert report(tmp_path)["mAP"]["resnet18 m=8"] == "missing"
 
 
 @pytest.mark.parametrize(
@@ -64,7 +87,7 @@ def test_unlike_runs_never_share_a_cell(tmp_path, add, change):
         add(None, map=score + 1, **own)
         add(8, map=score, **own)
     tables = [report(tmp_path), table(tmp_path, "table1-2")]
-    assert sorted(list(own["mAP"].values())[:2] for own in tables) == [["11.0", "10.0"], ["21.0", "20.0"]]
+    assert sorted([cell[:4] for cell in own["mAP"].values()] for own in tables) == [["11.0", "10.0"], ["21.0", "20.0"]]
 
 
 def test_one_per_frame_run_serves_both_rules(tmp_path, add):
@@ -74,7 +97,7 @@ def test_one_per_frame_run_serves_both_rules(tmp_path, add):
     assert (
         report(tmp_path)["mAP"]["resnet18 per-frame"]
         == table(tmp_path, "table1-2")["mAP"]["resnet18 per-frame"]
-        == "70.0"
+        == "70.0 [70.0, 70.0]"
     )
 
 

@@ -11,4 +11,4 @@ hydra:
       seed: 0
     params:
       recipe.lr: tag(log, interval(0.0003, 0.02))
-      loss.coord: tag(log, interval(3.0, 100.0))
+      loss.coord: tag(log, interval(0.2, 5.0))
