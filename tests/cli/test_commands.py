@@ -7,7 +7,15 @@ from footage import write_dataset, write_video
 
 from scnn.data import demo
 
-TINY = ["size=demo", "size.channels=0.125", "size.height=32", "size.width=32", "rounds=2", "baseline=quick", "device=cpu"]
+TINY = [
+    "size=demo",
+    "size.channels=0.125",
+    "size.height=32",
+    "size.width=32",
+    "rounds=2",
+    "baseline=quick",
+    "device=cpu",
+]
 
 
 def test_inspect(tmp_path, capsys):

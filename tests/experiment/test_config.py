@@ -56,6 +56,7 @@ def runs(*overrides, config_dir=None):
         ("+loss.giou=1", "'giou'; the keys there are coord, fit, conf, iou, alpha and terms.NAME"),
         ("loss=gird", "unknown loss 'gird'"),
         ("loss.terms.a={weight:1}", "loss.terms.a needs a _target_"),
+        ("loss.terms.a={_target_:scnn.tasks.box.losses.coordinate_loss,wieght:1}", "'wieght'"),
         ("recipe.optimiser=adam", "{_target_:CLASS}"),
         ("recipe.optimiser={_target_:torch.optim.NAdam,bettas:1}", "'bettas'"),
         ("seed=0,1 -m callbacks.stop={_target_:pytorch_lightning.callbacks.EarlyStopping,monitr:a}", "'monitr'"),
@@ -117,7 +118,10 @@ def test_real_footage_gets_its_shape_crops_a_schedule_and_a_way_on_without_a_dow
     words = ["data=videos", "data.root=clips", "trainer.accelerator=cpu"]
     (run,) = runs(*words, "backbone.weights=null")
     assert (run.size, run.crop, run.spec.stride, run.scheme.rule) == ((384, 224), 96, 16, "projection")
-    assert run.trainer["max_epochs"] == 60 and runs(*words, "backbone.weights=null", "recipe.steps=8")[0].trainer["max_epochs"] == 4
+    assert (
+        run.trainer["max_epochs"] == 60
+        and runs(*words, "backbone.weights=null", "recipe.steps=8")[0].trainer["max_epochs"] == 4
+    )
     monkeypatch.setattr("huggingface_hub.hf_hub_download", unreachable)
     message = refusal("train", *words)
     assert "timm/resnet18.a1_in1k" in message and "backbone.weights=null" in message
@@ -168,7 +172,9 @@ def test_the_commands_that_a_wandb_agent_would_run(name, tmp_path, monkeypatch):
         assert sweep["metric"]["name"] == "validation/mean_iou"
         assert found[0].loss["coord"] == sweep["parameters"]["loss.coord"]["max"]
     else:
-        experiment = runs(f"experiment={name}", "data=dac", f"data.root={found[0].data['root']}", "backbone.weights=null")
+        experiment = runs(
+            f"experiment={name}", "data=dac", f"data.root={found[0].data['root']}", "backbone.weights=null"
+        )
         assert found == [replace(job.config, sweep=found[0].sweep) for job in experiment]
         assert any(config.scnn.m is None for config in found)
 
@@ -186,9 +192,7 @@ def test_a_runs_identity(tmp_path, trained):
         == plain
     )
     assert folder("scnn.m=null", "scnn.rule=projection") == folder("scnn.m=null")
-    others = [
-        folder(change) for change in ("seed=1", "loss.fit=0", "recipe.epochs=3", "data.split=video", "size=demo")
-    ]
+    others = [folder(change) for change in ("seed=1", "loss.fit=0", "recipe.epochs=3", "data.split=video", "size=demo")]
     start = tmp_path / "start.ckpt"
     stored = torch.load(trained["checkpoint"], weights_only=True)
     for shift in (0, 1):
@@ -197,6 +201,13 @@ def test_a_runs_identity(tmp_path, trained):
         others.append(folder(f"init={start}"))
     (root / "car/clip0.txt").write_text("1,1,9,9\n" * 24)
     assert len({plain, folder(), *others}) == len(others) + 2
+
+
+def test_a_group_of_the_users_own_and_the_overrides_for_real_data(tmp_path):
+    (tmp_path / "debug").mkdir()
+    (tmp_path / "debug/short.yaml").write_text("# @package _global_\nseed: 5\nsweep: {real_data: [seed=6]}\n")
+    assert runs("+debug=short", config_dir=tmp_path)[0].config.seed == 5
+    assert runs("debug=short", "data=videos", "size=small", config_dir=tmp_path)[0].config.seed == 6
 
 
 def test_a_users_yaml_comes_before_a_built_in_one(tmp_path):
@@ -209,7 +220,12 @@ def test_a_users_yaml_comes_before_a_built_in_one(tmp_path):
 def test_pretrained_weights_bring_their_normalisation_or_fail_loudly(tmp_path):
     state = ResNet([2, 2, 2, 2], channel_factor=0.125).state_dict()
     torch.save(state | {"fc.weight": torch.zeros(1000, 64)}, tmp_path / "weights.pt")
-    given = [f"backbone.weights={tmp_path / 'weights.pt'}", "size.channels=0.125", "head=single_cell", f"outputs={tmp_path}"]
+    given = [
+        f"backbone.weights={tmp_path / 'weights.pt'}",
+        "size.channels=0.125",
+        "head=single_cell",
+        f"outputs={tmp_path}",
+    ]
     detector = runs(*given)[0].detector()
     assert torch.equal(detector.backbone.conv1.weight, state["conv1.weight"])
     assert detector.spec.pixel_mean == (0.485, 0.456, 0.406)

@@ -182,7 +182,15 @@ def run_example(name, folder, *more):
 
 
 def test_the_head_example(elsewhere):
-    (result,) = run_example("head", elsewhere, "head=soft_argmax", "engine=compiled", "trainer.max_epochs=8", "size.height=64", "size.width=64")
+    (result,) = run_example(
+        "head",
+        elsewhere,
+        "head=soft_argmax",
+        "engine=compiled",
+        "trainer.max_epochs=8",
+        "size.height=64",
+        "size.width=64",
+    )
     assert result["head"] == "soft_argmax" and result["mean_iou"] > 2 * result["blind"]["mean_box"]["mean_iou"]
 
 

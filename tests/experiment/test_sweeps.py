@@ -192,7 +192,14 @@ def test_variants_start_from_each_other_and_share_a_device(tmp_path):
 
 @pytest.mark.parametrize("strategy", ["ddp", "ddp_spawn"])
 def test_a_single_run_in_two_processes(tmp_path, strategy):
-    train(*QUICK, "trainer.devices=2", f"trainer.strategy={strategy}", "trainer.max_epochs=2", "trainer.limit_train_batches=4", f"outputs={tmp_path}")
+    train(
+        *QUICK,
+        "trainer.devices=2",
+        f"trainer.strategy={strategy}",
+        "trainer.max_epochs=2",
+        "trainer.limit_train_batches=4",
+        f"outputs={tmp_path}",
+    )
     (result,) = results(tmp_path)
     assert result["train_frames"] == 512 and len(curve(result, "val/loss")) >= 2
     assert [run["exit_code"] for run in wandb_runs(tmp_path)] == [0]

@@ -18,7 +18,10 @@ def stamps(folder, pattern="runs/*/checkpoints/*.ckpt"):
 def test_an_scnn_learns_on_snippets_alone(elsewhere):
     call(
         *WORDS,
-        "data.clips=40", "size.height=64", "size.width=64", "trainer.limit_train_batches=1.0",
+        "data.clips=40",
+        "size.height=64",
+        "size.width=64",
+        "trainer.limit_train_batches=1.0",
         "head=grid",
         "head.stride=8",
         "recipe.per_frame_share=0",

@@ -94,6 +94,15 @@ def test_no_frame_that_trained_a_checkpoint_or_its_ancestors_is_tested(elsewhere
     assert set(only_run("tuned")[0]["clips"]) == tested
 
 
+def test_a_renamed_clip_keeps_its_ancestors_past(elsewhere):
+    write_clips(range(10), 20)
+    parent = dataset(split="time").lineage
+    for path in list(Path("clips").iterdir()):
+        path.rename(path.with_name(f"new-{path.name}"))
+    child = dataset().after(parent).lineage
+    assert {segment.start for segment in dataset().after(child).split["test"]} == {17}
+
+
 def test_a_format_1_checkpoint_is_not_tested_on_videos_that_were_dealt_again(elsewhere):
     write_clips(range(4))
     run = Checkpoint.read(ROOT / "tests/stored/format1/grid/checkpoints/best.ckpt").run

@@ -40,7 +40,9 @@ def table(folder, name):
 
 
 def clips(*hits):
-    return {str(name): {"hits": own, "frames": 100, "category": "car", "frame_rate": 30} for name, own in enumerate(hits)}
+    return {
+        str(name): {"hits": own, "frames": 100, "category": "car", "frame_rate": 30} for name, own in enumerate(hits)
+    }
 
 
 def test_cells_hold_intervals_and_the_report_concludes(tmp_path, add):

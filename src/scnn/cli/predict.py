@@ -77,7 +77,7 @@ def main(arguments: Arguments) -> None:
                 failure = error
         if failure is not None and (out / "boxes.csv").exists():  # a part must not replace an earlier whole
             out /= "partial"
-            with published(out, "predict") as place:
+            with published(out, "predict", overwrite=options.overwrite) as place:
                 for path in scratch.iterdir():
                     path.replace(place / path.name)
     kept = f"The {count} rows before it are in {out / 'boxes.csv'}"

@@ -88,7 +88,7 @@ class Dataset:
     @property
     def lineage(self) -> Lineage:
         """That of weights which are trained on this split."""
-        own = lineage_of(self.clips, self.split, self.method == "video")
+        own = lineage_of(self.clips, self.split, self.method == "video", self.ancestry)
         return self.ancestry + [record for record in own if record not in self.ancestry]
 
     def segments(self, part: str) -> list[Segment]:

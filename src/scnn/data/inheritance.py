@@ -16,17 +16,19 @@ def inherited(run: dict[str, Any], now: dict[str, Any], cache: Path) -> Lineage:
     before = run["data"]
     if before["root"] is None:  # release 0.1.0's synthetic clips, which today's demo does not repeat
         return []
-    if not Path(before["root"]).is_dir():  # moved: these may be the same files
-        before = before | {"root": now.get("root"), "_target_": now["_target_"]}
-    if before["root"] is None:
+    if Path(before["root"]).is_dir():
+        dataset = Dataset(before, cache)
+    elif now.get("root") is None:
         return []
-    dataset = Dataset(before, cache)
+    else:  # these files are its own, moved, if they give the count of validation frames that it stored
+        try:
+            dataset = Dataset(now | {"split": before["split"]}, cache)
+        except UserError:
+            return []
+        if len(dataset.visible_targets("val")) != run["validation"]["frames"]:
+            return []
     if before["split"] == "video" and _fingerprint_in_format_1(dataset) != run["data_fingerprint"]:
         # Its videos cannot be dealt again as they were, so any of them may have trained it.
-        if Path(before["root"]).resolve() != Path(run["data"]["root"]):
-            raise UserError(
-                f"this checkpoint of format 1 does not list its training videos; restore {run['data']['root']}"
-            )
         return [record | {"dealt": False, "ranges": [[0, 0, 2**31]]} for record in dataset.lineage]
     return dataset.lineage
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from scnn.data.clip import Clip
-from scnn.data.splits import PARTS, Split
+from scnn.data.splits import PARTS, Split, unbroken_runs
 from scnn.files import digest
 
 # For each clip: its `keys`, whether it was `dealt` as a whole video, and its `ranges` as [part, start, stop].
@@ -21,11 +21,18 @@ def _keys(clip: Clip) -> list[str]:
     return [digest([clip.content, clip.entry.name]), clip.content, digest(place)]
 
 
-def lineage_of(clips: Sequence[Clip], split: Split, dealt: bool) -> Lineage:
-    records: Lineage = [{"keys": _keys(clip), "dealt": dealt, "ranges": []} for clip in clips]
+def lineage_of(clips: Sequence[Clip], split: Split, dealt: bool, ancestry: Lineage) -> Lineage:
+    """A clip's record repeats what its ancestors met, since under a new name it is the one that matches first."""
+    records: Lineage = []
+    for clip, (before, whole) in zip(clips, earlier_parts(clips, ancestry), strict=True):
+        ranges = [
+            [int(before[start]), start, stop] for start, stop in unbroken_runs(clip, before) if before[start] < UNSEEN
+        ]
+        records.append({"keys": _keys(clip), "dealt": dealt and whole, "ranges": ranges})
     for part, name in enumerate(PARTS):
         for clip, start, stop in split[name]:
-            records[clip]["ranges"].append([part, start, stop])
+            if [part, start, stop] not in records[clip]["ranges"]:
+                records[clip]["ranges"].append([part, start, stop])
     return records
 
 
@@ -52,7 +59,5 @@ def respecting(parts: list[np.ndarray], clips: Sequence[Clip], lineage: Lineage,
     for clip, (before, whole) in zip(clips, earlier, strict=True):
         if dealt and whole and before.min() < UNSEEN:
             pinned[clip.entry.video] = min(int(before.min()), pinned.get(clip.entry.video, UNSEEN))
-    return [
-        np.full(len(clip), pinned[clip.entry.video]) if clip.entry.video in pinned else np.where(before < now, -1, now)
-        for clip, now, (before, _) in zip(clips, parts, earlier, strict=True)
-    ]
+    moved = (np.full(len(clip), pinned.get(clip.entry.video, now)) for clip, now in zip(clips, parts, strict=True))
+    return [np.where(before < now, -1, now) for now, (before, _) in zip(moved, earlier, strict=True)]

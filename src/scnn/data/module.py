@@ -17,6 +17,8 @@ from scnn.data.cache import FrameCache
 from scnn.data.dataset import Dataset
 from scnn.data.lineage import Lineage
 
+FRAMES_FOR_A_SNIPPET = 16  # the whole frames that the per-frame network takes in its place, after crops
+
 
 class Batch(NamedTuple):
     frames: Tensor  # [B, n, 3, H, W], from 0 to 255; unrelated frames have n = 1
@@ -56,7 +58,8 @@ class Drawn(data.Dataset):
         if not step.unrelated:
             # Short segments take their turn at their own length; nothing is padded.
             leader = random.choice(self.lengths, p=self.weights / self.weights.sum())
-            count, length = self.batch_snippets, min(self.span, (leader - 1) // every + 1)
+            count = self.batch_snippets * (FRAMES_FOR_A_SNIPPET if self.span == 1 else 1)
+            length = min(self.span, (leader - 1) // every + 1)
         reach = (length - 1) * every + 1
         weights = self.weights * (self.lengths >= reach)
         frames = np.empty((count, length, *self.cache.shape), np.uint8)
@@ -102,7 +105,7 @@ class VideoData(LightningDataModule):
         dataset: Dataset,
         height: int,
         width: int,
-        span: int = 16,  # adjacent frames in a snippet; 1 trains on unrelated frames only
+        span: int = 16,  # adjacent frames in a snippet; 1 for the per-frame network
         every: int = 1,  # the step between a snippet's frames, and between detected frames in validation
         batch_frames: int = 64,
         batch_snippets: int = 4,
@@ -138,7 +141,8 @@ class VideoData(LightningDataModule):
         trainer: Any = self.trainer
         drawn = self.drawn
         count = math.ceil(drawn.lengths.sum() / (drawn.batch_frames * trainer.world_size))
-        unrelated = math.inf if drawn.span == 1 else self.per_frame_share * _planned_steps(trainer, count) // 1
+        only_unrelated = self.per_frame_share == 1 or (drawn.span == 1 and not drawn.crop)
+        unrelated = math.inf if only_unrelated else self.per_frame_share * _planned_steps(trainer, count) // 1
 
         def steps() -> Iterator[Step]:
             for index in range(self.taken, self.taken + count):

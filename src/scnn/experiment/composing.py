@@ -27,6 +27,7 @@ PACKAGE = Path(__file__).parents[1]
 # In a checkout the folder is beside src/. A wheel has it inside the package.
 BUILT_IN = next(folder for folder in (PACKAGE / "conf", PACKAGE.parents[1] / "conf") if folder.is_dir())
 NAMED_GROUPS = ("backbone", "head", "task", "scheme", "augment", "recipe", "size", "data")
+CHOSEN_GROUPS = (*NAMED_GROUPS, "scnn", "loss", "callbacks", "logger", "experiment")  # the others are the user's own
 
 
 class BuiltInConfigs(SearchPathPlugin):
@@ -79,8 +80,9 @@ class Composer:
         key = key_of(override)
         if override.startswith("~") or key.startswith("hydra"):
             return override
-        is_choice = key in (*self.groups, "callbacks", "logger") and not override.partition("=")[2].startswith("{")
-        return override.lstrip("+") if is_choice else "++" + override.lstrip("+")
+        if override.partition("=")[2].startswith("{") or key not in (*self.groups, *CHOSEN_GROUPS):
+            return "++" + override.lstrip("+")
+        return "+" * (key not in CHOSEN_GROUPS) + override.lstrip("+")
 
     def compose(self, overrides: Sequence[str]) -> DictConfig:
         with self.plain_errors():

@@ -22,7 +22,7 @@ def expected_minutes(run: Run, device: torch.device, done: int) -> float:
     settings, recipe, spec, span = run.trainer, run.config.recipe, run.spec, run.scheme.span
     steps = run.steps_in_an_epoch * settings["max_epochs"]
     steps = min(steps, settings["max_steps"]) if settings.get("max_steps", 0) > 0 else steps
-    unrelated = steps if span == 1 else int(run.per_frame_share * steps)
+    unrelated = steps if span == 1 and not run.crop else int(run.per_frame_share * steps)
     with torch.random.fork_rng([]):
         stages = run.detector().to(device).stages
 
@@ -44,7 +44,9 @@ def expected_minutes(run: Run, device: torch.device, done: int) -> float:
             one = step(tried, 1, *((run.crop, run.crop) if run.crop else whole))
             seconds += (unrelated - done) * one * recipe.batch_frames / tried
         if steps > max(done, unrelated):
-            seconds += (steps - max(done, unrelated)) * step(1, span, *whole) * recipe.batch_snippets
+            seconds += (
+                (steps - max(done, unrelated)) * step(1 if span > 1 else 16, span, *whole) * recipe.batch_snippets
+            )
         frame = step(1 if span > 1 else 16, span, *whole, learn=False) / (span if span > 1 else 16)
     frames = {part: sum(stop - start for _, start, stop in own) for part, own in run.dataset.split.items()}
     validations = 2 + (steps - done) / run.steps_in_an_epoch / (settings.get("check_val_every_n_epoch") or 1)

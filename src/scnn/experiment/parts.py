@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from scnn.engine.hardware import gpu_count, usable_cores
-from scnn.errors import UserError
-from scnn.experiment.schema import Job
+from scnn.errors import UserError, require_range
+from scnn.experiment.schema import MOST_PIXELS, Job
 from scnn.model.checkpoint import Checkpoint
 from scnn.model.detector import Detector
 from scnn.model.spec import DetectorSpec
@@ -70,7 +70,9 @@ class Parts:
             return height, width
         if self.start is not None and not (height or width):
             return self.start.spec.height, self.start.spec.width
-        return input_size(height, width, [clip.size for clip in self.dataset.clips])
+        height, width = input_size(height, width, [clip.size for clip in self.dataset.clips])
+        require_range("size.height x size.width", height * width, 64, MOST_PIXELS)
+        return height, width
 
     @property
     def steps_in_an_epoch(self) -> int:
@@ -176,7 +178,7 @@ class Parts:
             module.start_from(self.start)
         return module
 
-    def data(self, span: int, every: int, on_gpu: bool) -> "VideoData":
+    def data(self, span: int, every: int, on_gpu: bool, per_frame_share: float) -> "VideoData":
         from scnn.data.module import VideoData
 
         config = self.config
@@ -187,7 +189,7 @@ class Parts:
             every,
             config.recipe.batch_frames,
             config.recipe.batch_snippets,
-            per_frame_share=0.0,  # that stage is a training of its own
+            per_frame_share,
             augment=build(config.augment, "augment"),
             seed=config.seed,
             # On a CPU, workers would only take cores from the network.

@@ -1,9 +1,7 @@
 """One job in several processes. The first takes the locks and decides what is trained; the others follow it."""
 
-import json
 import os
 import time
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +9,9 @@ from filelock import FileLock
 from pytorch_lightning.plugins.environments import LightningEnvironment, SLURMEnvironment
 
 from scnn.errors import UserError
-from scnn.files import write_json
+from scnn.files import read_json, write_json
 
+LEADERS_FOLDER = "SCNN_LEADERS_FOLDER"
 ATTEMPT = ("SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT")
 
 
@@ -33,22 +32,22 @@ def cluster_plugins(in_cluster: bool) -> list[Any]:
     return [SLURMEnvironment(auto_requeue=False)]  # requeueing is submitit's, and the run resumes from last.ckpt
 
 
-def _plan(folder: Path) -> tuple[Path, list[str | None]]:
-    return folder / ".plan", [os.environ.get(name) for name in ATTEMPT]
+def _attempt() -> list[str | None]:
+    return [os.environ.get(name) for name in ATTEMPT]
 
 
-def announce(folder: Path, fits: list[str]) -> None:
-    path, attempt = _plan(folder)
-    write_json(path, {"attempt": attempt, "fits": fits})
+def announce(folder: Path, stage: Path | None, fits: list[str]) -> None:
+    write_json(
+        folder / ".plan", {"attempt": _attempt(), "folder": str(folder), "stage": stage and str(stage), "fits": fits}
+    )
+    # Ranks that Lightning starts read the source later, and would take an edit for another run.
+    os.environ[LEADERS_FOLDER] = str(folder)
 
 
-def await_plan(folder: Path) -> list[str]:
-    path, attempt = _plan(folder)
-    while True:
-        with suppress(FileNotFoundError):
-            if (plan := json.loads(path.read_bytes()))["attempt"] == attempt:
-                return plan["fits"]
+def await_plan(folder: Path) -> dict[str, Any]:
+    while (plan := read_json(Path(os.environ.get(LEADERS_FOLDER, folder), ".plan"))).get("attempt") != _attempt():
         time.sleep(0.2)
+    return plan
 
 
 def await_leader(lock: FileLock) -> None:

@@ -62,15 +62,19 @@ class Measurement:
     def _shelf(self, name: str) -> Path:
         return self.run.folder / "measurements" / name / "result.json"
 
-    def stored(self) -> Result:
+    def stored(self, any_machine: bool) -> Result:
         for result in map(read_json, (self.latest, self._shelf(self.name))):
-            if result.get("measurement") == [self.name, self.scoring]:
+            name, scoring = result.get("measurement", [None, None])
+            if scoring == self.scoring and name == self.name:
                 return result
+            if scoring == self.scoring and any_machine:  # it is timed, or found timed, once it has its device alone
+                return {key: value for key, value in result.items() if key != "fps"}
         return read_json(self.untimed)
 
     def store(self, result: Result) -> None:
         if "fps" not in result:
-            write_json(self.untimed, result)
+            if "measurement" not in result:
+                write_json(self.untimed, result)
         elif (before := read_json(self.latest)) != result:
             if (name := before.get("measurement", [self.name])[0]) != self.name:
                 write_json(self._shelf(name), before)

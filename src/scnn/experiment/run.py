@@ -14,7 +14,7 @@ from scnn.provenance import own_code, users_code
 TRAINING_CODE = ("canonical/*.py", "network/**/*.py", "tasks/**/*.py", "schemes/*.py", "model/*.py", "data/**/*.py")
 TRAINING_CODE += ("training/*.py", "experiment/parts.py", "experiment/train*.py", "targets.py")  # type: ignore[assignment]
 WITHOUT_EFFECT = re.compile(
-    r"(outputs|workers|wandb|sweep|logger|force|engine|scoring|seed|data\.(root|split)|\w+\.name"
+    r"(outputs|workers|wandb|sweep|logger|force|engine|scoring|seed|data\.(root|split)|(data|size|recipe)\.name"
     r"|recipe\.(tuning_epochs|epochs|steps|gpu_steps|pretrained)|backbone\.imagenet|size\.stride"  # as other keys
     r"|trainer\.(accelerator|enable_progress_bar|enable_model_summary|log_every_n_steps))(\..*)?"
 )
@@ -34,6 +34,8 @@ class Run(Parts):
             for key, value in values.items()
             if not (WITHOUT_EFFECT.fullmatch(key) or (self.scheme.span == 1 and SNIPPETS_ONLY.fullmatch(key)))
         }
+        if self.scheme.span == 1 and self.config.recipe.crop:  # its last steps take as many whole frames as an SCNN's
+            choices["recipe.batch_snippets"] = self.config.recipe.batch_snippets
         del choices["recipe.lr" if self.config.init else "recipe.tuning_lr"]
         for part in sections.keys() - {"logger"}:
             if code := users_code(sections[part], part):

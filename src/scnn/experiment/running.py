@@ -38,23 +38,34 @@ def execute(config: DictConfig) -> Outcome | None:
     trainer = make_trainer(run.trainer, {}, run.folder, [])
     measurement = Measurement(run, trainer.strategy.root_device)
     if not trainer.is_global_zero:
-        for name in ranks.await_plan(run.folder):
+        plan = ranks.await_plan(run.folder)
+        run.folder, run.stage = Path(plan["folder"]), plan["stage"] and Path(plan["stage"])
+        for name in plan["fits"]:
             training.fit(run, name, build_loggers(run.config.logger))
         _leave_the_group()
         ranks.await_leader(FileLock(run.folder / ".lock"))
         return None
+    try:
+        return _lead(run, measurement)
+    finally:  # ranks that have yet to start must neither wait nor follow an old plan
+        if ranks.started_by_srun():
+            ranks.announce(run.folder, None, [])
+        os.environ.pop(ranks.LEADERS_FOLDER, None)
+
+
+def _lead(run: Run, measurement: Measurement) -> Outcome:
     measurement.engine.check()
     with _claimed(run, run.folder), ExitStack() as stack:
         with suppress(OSError):  # Hydra's own folder then leads to the run's
             Path(HydraConfig.get().runtime.output_dir, "run").symlink_to(run.folder.absolute())
         trained = bool(read_json(run.trained))  # if it is cut off, resuming at the last step writes it again
         _check_checkpoints(run, trained)
-        result = measurement.stored() if trained else {}
+        result = measurement.stored(any_machine=SHARED_DEVICE in os.environ) if trained else {}
         skipped, active = "fps" in result, None
         if not result or "WANDB_SWEEP_ID" in os.environ:  # an agent's trial needs its metrics, even old ones
             active = stack.enter_context(wandb_runs.track(run))
         if trained:
-            ranks.announce(run.folder, [])
+            ranks.announce(run.folder, None, [])
             print(f"{run.name}: already {'finished, skipped' if skipped else 'trained; measuring it'}", flush=True)
         else:
             _train(run, build_loggers(run.config.logger, active), measurement.engine.device)
@@ -121,7 +132,7 @@ def _train(run: Run, loggers: list[Logger], device: torch.device) -> None:
                 f"{run.name}: {'trains' if 'stage' in fits else 'reuses'} the per-frame stage in {run.stage}",
                 flush=True,
             )
-        ranks.announce(run.folder, fits)
+        ranks.announce(run.folder, run.stage, fits)
         start, rows = training.resumed_from(run)
         minutes = expected_minutes(run, device, Checkpoint.read(start).stored["global_step"] if start else 0)
         print(
@@ -135,6 +146,7 @@ def _train(run: Run, loggers: list[Logger], device: torch.device) -> None:
             training.fit(run, "stage", loggers)
     spent: Any = training.fit(run, "own", loggers)
     _leave_the_group()
+    (run.folder / ".plan").unlink()
     curves_plot(read_history(run.folder / training.METRICS), run.name, run.folder / "curves.png")
     write_json(
         run.trained, {"train_frames": spent["frames"], "train_seconds": spent["seconds"], "data_wait": data_wait(spent)}

@@ -12,6 +12,8 @@ import torch
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.callbacks import ProgressBar
 from pytorch_lightning.loggers import Logger, WandbLogger
+from pytorch_lightning.plugins import CheckpointIO
+from pytorch_lightning.plugins.environments import ClusterEnvironment
 from pytorch_lightning.strategies import StrategyRegistry
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
@@ -96,7 +98,10 @@ def make_trainer(
         defaults["check_val_every_n_epoch"] = None
     given, added = argument(settings, "trainer"), build_all(callbacks, "callbacks", Callback)
     defaults["enable_progress_bar"] |= any(isinstance(callback, ProgressBar) for callback in added)
-    plugins = [AtomicCheckpointIO(), *cluster_plugins(in_cluster), *(given.pop("plugins", None) or [])]
+    plugins = given.pop("plugins", None) or []
+    plugins = plugins if isinstance(plugins, list) else [plugins]
+    for kind, usual in ((CheckpointIO, [AtomicCheckpointIO()]), (ClusterEnvironment, cluster_plugins(in_cluster))):
+        plugins += [] if any(isinstance(plugin, kind) for plugin in plugins) else usual
     try:
         return Trainer(**defaults | given | chosen | FIXED, callbacks=[*added, *own], plugins=plugins)
     except (MisconfigurationException, ValueError, TypeError, ImportError) as error:

@@ -26,6 +26,11 @@ class Loss(nn.Module):
             part = f"loss.terms.{name}"
             target = resolve(description, part)
             own = {key: value for key, value in description.items() if key != "weight"}
+            if inspect.isfunction(target):
+                try:
+                    inspect.signature(target).bind(None, **{key: own[key] for key in own if not key.startswith("_")})
+                except TypeError as error:
+                    raise UserError(f"{part}: {error}") from error
             function = build({"_partial_": not inspect.isclass(target)} | own, part)
             self.terms[name] = Term(description.get("weight", 1.0), function)
         for name, term in self.terms.items():

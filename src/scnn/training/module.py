@@ -177,7 +177,9 @@ class DetectorModule(LightningModule):
         self._scores("test")
 
     def configure_optimizers(self) -> Any:
-        return self.optimising.configure(list(self.parameters()), self.trainer.estimated_stepping_batches)
+        return self.optimising.configure(
+            list(self.parameters()), self.trainer.estimated_stepping_batches, self.trainer.max_epochs
+        )
 
     def on_save_checkpoint(self, stored: dict[str, Any]) -> None:
         dataset = self.data.dataset

@@ -32,10 +32,10 @@ class Optimising:
         require_range("recipe.weight_decay", self.weight_decay, 0)
         require_range("recipe.warmup", self.warmup, 0, 1)
 
-    def configure(self, parameters: list[nn.Parameter], steps: float) -> dict[str, Any]:
+    def configure(self, parameters: list[nn.Parameter], steps: float, epochs: int | None = None) -> dict[str, Any]:
         """What Lightning's `configure_optimizers` returns, for a training of this many steps."""
         optimiser = self._optimiser(parameters)
-        return {"optimizer": optimiser, "lr_scheduler": self._schedule(optimiser, max(1, steps))}
+        return {"optimizer": optimiser, "lr_scheduler": self._schedule(optimiser, max(1, steps), epochs or 1)}
 
     def _optimiser(self, parameters: list[nn.Parameter]) -> torch.optim.Optimizer:
         if self.optimiser == "sgd":
@@ -49,14 +49,15 @@ class Optimising:
         own = offered(self.optimiser | {"_partial_": False}, "recipe.optimiser", lr=self.lr)
         return build(own, "recipe.optimiser", parameters, kind=torch.optim.Optimizer)
 
-    def _schedule(self, optimiser: torch.optim.Optimizer, steps: float) -> dict[str, Any]:
+    def _schedule(self, optimiser: torch.optim.Optimizer, steps: float, epochs: int) -> dict[str, Any]:
         def factor(step: int) -> float:
             decay = (1 + math.cos(math.pi * min(1, step / steps))) / 2 if self.schedule == "cosine" else 1
             return decay * min(1, (step + 1) / max(1, self.warmup * steps if steps < math.inf else 1))
 
         if isinstance(self.schedule, str):
             return {"scheduler": LambdaLR(optimiser, factor), "interval": "step"}
-        own = offered(self.schedule | {"_partial_": False}, "recipe.schedule", total_steps=steps, T_max=steps)
+        length = epochs if self.schedule.get("interval") == "epoch" else steps
+        own = offered(self.schedule | {"_partial_": False}, "recipe.schedule", total_steps=length, T_max=length)
         settings = {key: own.pop(key) for key in ("interval", "frequency", "monitor") if key in own}
         if settings.get("interval", "step") not in ("step", "epoch"):
             raise UserError(f"recipe.schedule.interval must be step or epoch, not {settings['interval']!r}")

@@ -30,9 +30,7 @@ def find(root: Path) -> Listing:
     with_videos = {own.source.parent for own in tree.footage if not own.images}
     orphans = [path for path in tree.unused((".txt", ".csv", ".tsv")) if path.parent in with_videos]
     notes += [f"{path}: not read, no video of the same stem" for path in orphans]
-    return Listing(
-        sorted(entries, key=_order), problems, notes
-    )
+    return Listing(sorted(entries, key=_order), problems, notes)
 
 
 def _order(entry: Entry) -> tuple[object, ...]:
