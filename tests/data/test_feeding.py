@@ -102,9 +102,8 @@ def test_the_demo_moves_as_the_drone_clips_do(real_data, cache):
         clips = Dataset(description, cache).clips
         snippets = np.array([clip.boxes[at : at + 16] for clip in clips for at in range(0, len(clip) - 15, 16)])
         paths = np.linalg.norm(np.diff(snippets[..., :2] + snippets[..., 2:] / 2, axis=1), axis=2).sum(1)
-        return np.array(
-            [*reconstruction_errors(clips, 16).values()][:14] + [np.nanmedian(paths / snippets[..., 2].mean(1))]
-        )
+        errors = list(reconstruction_errors(clips, 16).values())
+        return np.array([*errors[:14], np.nanmedian(paths / snippets[..., 2].mean(1))])
 
     ratios = motion({"_target_": "scnn.data.sources.demo", "clips": 60})
     ratios /= motion({"_target_": "scnn.data.sources.videos", "root": str(real_data / "uav")})

@@ -91,7 +91,7 @@ def test_cvat_for_video():
     write("data/annotations.xml", cvat(track(box(1, A), box(3, B)), start=1, step="step=2"))
     assert read() == [U, A, U, B, U]
     write("data/annotations.xml", cvat(track(box(3, [2 * value for value in A], 'rotation="90"')), size=(80, 40)))
-    assert read() == [H, H, H, (12, 3, 4, 8), (12, 3, 4, 8)]
+    assert read() == [H, H, H, (12, 3, 4, 8), H]
     write("data/annotations.xml", cvat(track(box(0, A)), stop=9))
     assert "annotations.xml: its task goes up to frame 9" in problem()
 
@@ -125,14 +125,19 @@ def test_coco():
     write("data/annotations/instances_val.json", coco())
     assert read() == [A, H, U, U]
     assert (rows()[0]["sequence"], rows()[0]["label"]) == ("images/val", "'=bird")
+    write(
+        "data/annotations/more_val.json", coco() | {"images": [{"id": 8, "file_name": "0003.jpg"}], "annotations": []}
+    )
+    assert read() == [A, H, H, U]
 
 
 def test_yolo():
     images("data/images/train", 4)
+    images("data/depth/train", 4)
     write("data/data.yaml", "names: [cat, bird]")
     for number, text in ((1, "1 0.35 0.35 0.2 0.2\n"), (2, ""), (3, "1 0.3 0.3 0.5 0.3 0.5 0.5\n")):
         write(f"data/labels/train/{number:04}.txt", text)
-    assert read() == [A, H, B, H] and rows()[0]["label"] == "bird"
+    assert read() == [A, H, B, H] and (rows()[0]["label"], rows()[0]["sequence"]) == ("bird", "images/train")
     Path("data/labels/train/0002.txt").unlink()
     assert read() == [A, U, B, U]
     write("data/labels/train/0001.txt", "1 0.35 0.35 0.2 0.2 0.93")

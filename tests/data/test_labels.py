@@ -64,6 +64,11 @@ def test_any_file_is_read_or_refused(read, text):
         "Vidéo d'été\nx,y,w,h\n1.5,2,3,4\n".encode("cp1252"),
         "frame,width,height,class,xmin,ymin,xmax,ymax\n0,2000,1000,bird,1.5,2,4.5,6\n",
         "cx,cy,w,h\n3,4,3,4\n",
+        "x0,y0,x1,y1\n1.5,2,4.5,6\n",
+        "id,track_id,bbox_x,bbox_y,bbox_w,bbox_h,visible\n1,1,1.5,2,3,4,yes\n",
+        "xmin,ymin,xmax,ymax,width,height\n1.5,2,4.5,6,3,4\n",
+        "frame,x1,y1,x2,y2,x3,y3,x4,y4\n0,1.5,2,4.5,2,4.5,6,1.5,6\n",
+        "1,1.5,2,3,4,0.0\n",
         "1.5,2,4.5,2,4.5,6,1.5,6\n",
     ],
 )
@@ -83,6 +88,9 @@ def test_headers_spreadsheets_tlp_and_polygons(read, text):
         ("frame,x,y,w,h\n5,1,2,3,4\n", "data.first_frame"),
         ("1.200;1.021;31;41\n", "line 1: 1.200 may be a decimal or a thousand"),
         ("a,b,c,d\n1,2,3,4\n", "line 1.*neither a box nor a header"),
+        ("tlx tly brx bry\n1 2 3 4\n", "line 1.*neither a box nor a header"),
+        ("1,100,50,20,30,0.93\n", "line 1.*must be 0 or 1"),
+        ("x,y,dw,dh\n1,2,3,4\n", "cannot tell what the column dw holds"),
         (b"1,2\0,3,4\n", "not text"),
     ],
 )
@@ -91,9 +99,10 @@ def test_bad_rows_are_named(read, text, message):
         read(text)
 
 
-@pytest.mark.parametrize("hidden", ["-1,-1,-1,-1", "0,0,-1,-1", ",,,"])
+@pytest.mark.parametrize("hidden", ["-1,-1,-1,-1", "0,0,-1,-1", ",,,", "\t\t\t", "#N/A,#N/A,#N/A,#N/A"])
 def test_a_hidden_target_keeps_its_place(read, hidden):
     assert np.isnan(read(f"1,2,3,4\n{hidden}\n5,6,7,8\n", 3)[:, 0]).tolist() == [False, True, False]
+    assert np.isnan(read(f"{hidden}\n5,6,7,8\n", 2)[:, 0]).tolist() == [True, False]
 
 
 def test_rows_keyed_by_name_or_number_may_come_in_any_order(read):

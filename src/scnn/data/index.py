@@ -151,9 +151,10 @@ def _content(entry: Entry) -> str:
 def _read(entry: Entry, first_frame: int | None, cancelled: Event) -> dict[str, Any]:
     times, size = _times_and_size(entry, cancelled)
     sizes = [image_size(entry.source / name) for name in entry.images] if entry.sizes_vary and entry.images else [size]
+    rate = None if entry.images or len(times) < 2 else (len(times) - 1) / times[-1]
     with reading_file(Path(entry.label_files[0] if entry.label_files else entry.source), "labels"):
         if entry.read_labels is not None:
-            labels = entry.read_labels(Shape(len(times), *size, entry.images, first_frame))
+            labels = entry.read_labels(Shape(len(times), *size, entry.images, rate, first_frame))
         else:
             assert entry.read_boxes is not None, f"{entry.name} needs read_boxes or read_labels"
             labels = Labels.of_boxes(np.asarray(entry.read_boxes(), dtype=float))

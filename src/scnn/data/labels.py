@@ -21,6 +21,7 @@ class Shape(NamedTuple):
     width: int
     height: int
     images: tuple[str, ...] = ()
+    frame_rate: float | None = None  # of a video
     first_frame: int | None = None  # what the user says that frame numbers count from
 
     def scaled(self, box: Box, width: float, height: float) -> Box:

@@ -11,17 +11,18 @@ NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.ASCII)
 SPELLINGS = {
     "frame": "frame frameid frameno framenumber framenum frameindex frameidx",
     "file": "filename file image imagename imagefile imagepath filepath path",
-    "x": "x left xmin x1 bbleft bboxx xtl xcoordinate",
-    "y": "y top ymin y1 bbtop bboxy ytl ycoordinate",
+    "x": "x left xmin x1 bbleft bboxx boxx xtl xcoordinate",
+    "y": "y top ymin y1 bbtop bboxy boxy ytl ycoordinate",
     "centre_x": "cx xc xcenter xcentre centerx centrex",
     "centre_y": "cy yc ycenter ycentre centery centrey",
-    "w": "w width bbwidth bboxwidth boxwidth",
-    "h": "h height bbheight bboxheight boxheight",
+    "w": "w width bbwidth bboxwidth boxwidth bboxw boxw",
+    "h": "h height bbheight bboxheight boxheight bboxh boxh",
     "right": "right xmax x2 xbr",
     "bottom": "bottom ymax y2 ybr",
     "lost": "lost islost absent hidden outside",
     "visible": "visible visibility ball exist",
     "state": "state",
+    "counts": "conf",  # MOT's flag
     "id": "id trackid track objectid",
     "label": "label class category classname labelname",
     "sequence": "sequence",
@@ -53,30 +54,47 @@ def is_data(line: str) -> bool:
     return (numbers >= 2 and 2 * numbers > len(fields)) or numbers == len(fields) == 1
 
 
+def _columns(names: list[str], line: int) -> list[str] | None:
+    renamed = {"x0": "x", "y0": "y", "x1": "right", "y1": "bottom"} if "x0" in names else {}
+    if "x4" in names:
+        renamed = {f"{axis}{n + 1}": f"corner{2 * n + at}" for n in range(4) for at, axis in enumerate("xy")}
+    columns = [renamed.get(name) or COLUMN_OF.get(name, "") for name in names]
+    if not any(pair <= set(columns) for pair in ({"x", "y"}, {"centre_x", "centre_y"}, {"corner0", "corner1"})):
+        return None
+    if {"right", "bottom"} <= set(columns):  # beside edges, a width and a height may be the image's
+        columns = [f"image_{column}" if column in ("w", "h") else column for column in columns]
+    # Of `id,track_id` or `class,label` the later one says more.
+    columns = [own * (own not in TEXT_COLUMNS or own not in columns[at + 1 :]) for at, own in enumerate(columns)]
+    known = [column for column in columns if column]
+    if len(set(known)) < len(known):
+        raise UserError(f"line {line}: the header names a column twice; give each object a row of its own")
+    unknown = [
+        name
+        for name, own in zip(names, columns, strict=True)
+        if not own and re.search("wid|hei|size|^[xy].|[wh]$", name)
+    ]
+    if unknown and not {"w", "right", "corner0"} & set(known):
+        raise UserError(f"line {line}: cannot tell what the column {unknown[0]} holds; name them x, y, w, h")
+    return columns
+
+
+def _looks_like_a_header(line: str, count: int) -> bool:
+    """Rather than a title, which has other words than the rows have cells, or longer ones."""
+    line = line.rstrip(",;\t ")
+    names = split_fields(line)
+    delimited = len(re.findall(r"[,;\t]", line)) == count - 1
+    return len(names) == count >= 4 and (delimited or all(len(name) < 5 and name.isalpha() for name in names))
+
+
 def header_of(lines: list[Line]) -> tuple[list[str] | None, list[Line]]:
     """The header's columns, if there is one, and the lines of data. Titles may stand above either."""
     for index, (number, line) in enumerate(lines[:10]):
         names = [re.sub(r"\(.*\)|[^a-z0-9]", "", field.lower()) for field in split_fields(line.lstrip("#% "), 3)]
-        columns = [COLUMN_OF.get(name, "") for name in names]
-        if {"x", "y"} <= set(columns) or {"centre_x", "centre_y"} <= set(columns):
-            if "x4" in names:
-                return None, lines[index + 1 :]
-            if {"right", "bottom"} <= set(columns):  # beside edges, a width and a height are the image's
-                columns = [f"image_{column}" if column in ("w", "h") else column for column in columns]
-            known = [column for column in columns if column]
-            if len(set(known)) < len(known):
-                raise UserError(f"line {number}: the header names a column twice; give each object a row of its own")
-            if not {"w", "right"} & set(known) and (
-                unknown := [n for n in names if re.search("wid|hei|size|^d?[wh]$", n)]
-            ):
-                raise UserError(f"line {number}: cannot tell what the column {unknown[0]} holds; name them x, y, w, h")
+        if columns := _columns(names, number):
             return columns, lines[index + 1 :]
         if is_data(line):
-            above = [
-                own for own in lines[:index] if len(split_fields(own[1].rstrip(",;\t "))) == len(split_fields(line))
-            ]
-            if above and len(split_fields(line)) >= 4 and re.search(r"[,;\t]", above[-1][1].rstrip(",;\t ")):
-                number, line = above[-1]
+            if index and _looks_like_a_header(lines[index - 1][1], len(split_fields(line))):
+                number, line = lines[index - 1]
                 break
             return None, lines[index:]
     if not lines:
@@ -88,7 +106,7 @@ def header_of(lines: list[Line]) -> tuple[list[str] | None, list[Line]]:
 
 
 def number(field: str) -> float:
-    text = {"true": "1", "false": "0"}.get(field.lower(), field.lower()).replace("\u2212", "-")
+    text = {"true": "1", "false": "0", "yes": "1", "no": "0"}.get(field.lower(), field.lower()).replace("\u2212", "-")
     if text in MISSING:
         return math.nan
     if re.fullmatch(r"-?[1-9],\d{3}", text):

@@ -85,6 +85,8 @@ def _of_tracks(document: Element, task: Element | None, shape: Shape) -> Labels:
         keys = [
             Key(int(own.attrib["frame"]), None if own.get("outside") == "1" else _values(own), True) for own in track
         ]
+        if len(keys) == 1 and keys[0].frame + step >= stop:  # CVAT leaves a lone shape this near the end unclosed
+            keys = [keys[0]._replace(goes_on=False)]
         if stray := [key.frame for key in keys if key.values and not start <= key.frame <= stop]:
             raise UserError(f"a track is on frame {stray[0]}, outside the task's frames {start} to {stop}")
         for frame, values in along(keys, frames) if keys else ():

@@ -56,6 +56,11 @@ def _rows(name: str, region: dict[str, Any], shape: Shape) -> Iterator[Row]:
     # The tool counts frames at the rate in its own config, 24 by default, whatever the video's is.
     counted = region.get("framesCount") or shape.frames
     rate = shape.frames / counted if abs(counted - shape.frames) > 1 else 1
+    if region.get("duration") and shape.frame_rate:  # its count also covers sound that outlasts the pictures
+        rate = shape.frame_rate * region["duration"] / counted
+        rate = 1 if abs(rate - 1) < 0.005 + 1.5 / counted else rate
+        if abs(region["duration"] - shape.frames / shape.frame_rate) > 1:
+            raise UserError(f"it was made on {region['duration']:.1f} s of video, and this one has another length")
     keys = []
     for key in region["sequence"]:
         if not 1 <= key["frame"] <= counted + 1:

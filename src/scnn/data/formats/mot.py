@@ -1,5 +1,6 @@
 """MOTChallenge's rows: `frame,id,x,y,w,h,counts,...`, with frames from 1. A frame without a row has no object."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -19,12 +20,12 @@ def _fields(line: str) -> list[str]:
 
 
 def is_mot(path: Path, rows: list[list[str]]) -> bool:
-    """Six numbers may also be TLP's, whose last is a flag, and eight a polygon."""
+    """Six numbers may also be TLP's, whose last is a flag, or end in a confidence. Eight may be a polygon."""
     rows = [[field for field in row if field] for row in rows]
-    if not all(len(row) == len(rows[0]) and row[0].isdigit() and row[1].lstrip("-").isdigit() for row in rows[:2]):
+    if not all(len(row) == len(rows[0]) > 5 and row[0].isdigit() and row[1].lstrip("-").isdigit() for row in rows[:2]):
         return False
     if len(rows[0]) == 6:
-        return not {row[-1].lower() for row in rows} & {"0", "1", "true", "false"}
+        return not any(re.fullmatch(r"[01]([.,]\d*)?|true|false", row[-1].lower()) for row in rows if row)
     return len(rows[0]) in (7, 9, 10) or (len(rows[0]) == 8 and path.parent.name == "gt")
 
 
@@ -32,15 +33,15 @@ def read_mot(path: Path, lines: list[Line], shape: Shape, classes: Sequence[str]
     """With nine numbers, the eighth is a class. `classes` names them from 1, and MOT16's serve without it."""
     rows, cells, problems = [], [], []
     names, columns = dict(enumerate(classes or CLASSES.split(","), 1)), len(_fields(lines[0][1]))
+    # UAVDT's last two numbers are codes for the view and for occlusion, where MOT16 has a class and a share.
+    classed = columns in (8, 9) and not path.name.endswith("_gt.txt")
     for at, line in lines:
         try:
             values = [number(field) for field in _fields(line)]
-            if len(values) != columns or not all(
-                value.is_integer() for value in values[:2] + values[7:8] * (columns < 10)
-            ):
+            if len(values) != columns or not all(value.is_integer() for value in values[:2] + values[7:8] * classed):
                 raise UserError(f"a row of MOT has {columns} numbers here, and starts with a frame and an id")
             cells += [(at, cell) for cell in _fields(line)[2:6]]
-            kind = values[7] if columns in (8, 9) else -1
+            kind = values[7] if classed else -1
             label = "" if kind == -1 else names.get(int(kind), f"{kind:g}")
             if box := checked_box(*values[2:6]):
                 frame = int(values[0]) - (1 if shape.first_frame is None else shape.first_frame)

@@ -41,9 +41,11 @@ def read_rows(path: Path, shape: Shape, hidden: np.ndarray | None = None, classe
     """Rows marked in `hidden` may hold any numbers, and in a set with such flags any negative size is hidden too."""
     if path.is_file() and path.stat().st_size > BYTES_A_FRAME * (shape.frames + 1):
         raise UserError(f"{path}: too large for {shape.frames} frames; the limit is {BYTES_A_FRAME >> 10} KiB a frame")
-    lines = [(at, line) for at, line in enumerate(read_text(path).splitlines(), 1) if line.strip(' \t"\x1a')]
+    lines = [(at, line) for at, line in enumerate(read_text(path).splitlines(), 1) if line.strip(' "\x1a')]
     lines = [
-        (at, line) for at, line in lines if not re.fullmatch(r'"?sep=.?"?[,;\t]*|\s*#(?!.*\bx).*', line, re.IGNORECASE)
+        (at, line)
+        for at, line in lines
+        if not re.fullmatch(r'"?sep=.?"?[,;\t]*|\s*#(?!n/a|.*\bx).*', line, re.IGNORECASE)
     ]
     with reading(path, "labels"):
         filled = [own for own in lines if own[1].strip(' \t,;"')]
@@ -52,11 +54,11 @@ def read_rows(path: Path, shape: Shape, hidden: np.ndarray | None = None, classe
             return mot.read_mot(path, data, shape, classes)
         if not {"frame", "file"} & set(columns or ()) and len(data) != shape.frames:
             # Rows of empty cells hold a hidden target's place, unless they only pad the sheet.
-            first = (
-                data[0][0] if columns is None and data else filled[len(filled) - len(data) - 1][0] + 1 if filled else 0
-            )
-            padded = [own for own in lines if own[0] >= first]
-            if len(padded) >= shape.frames > len(data) > 0 and padded[shape.frames - 1][0] >= data[-1][0]:
+            above = filled[len(filled) - len(data) - 1][0] if len(filled) > len(data) else 0
+            padded = [own for own in lines if own[0] > above]
+            # Empty rows both before and after the boxes, and too many in all, leave open which of them are frames.
+            anchored = len(padded) == shape.frames or padded[:1] == data[:1]
+            if anchored and len(padded) >= shape.frames > len(data) > 0 and padded[shape.frames - 1][0] >= data[-1][0]:
                 data = padded[: shape.frames]
             elif len(data) > 2 * shape.frames + MOST_PROBLEMS:
                 raise UserError(f"{len(data)} labels for the {shape.frames} frames")
@@ -139,14 +141,18 @@ def _placed(parsed: list[Parsed], shape: Shape) -> Labels:
     else:
         frames = list(range(shape.frames))
     boxes = np.array([own.box for own in parsed if own.box]).reshape(-1, 4)
-    in_fractions = len(boxes) > 0 and boxes.max() <= 1
+    in_fractions = len(boxes) > 0 and boxes.max() <= 1.5  # a point at the edge may lie just beyond it
     if in_fractions and boxes[:, 2:].any():
         raise UserError("the boxes look like fractions of the frame; they must be in pixels")
     rows = []
     for frame, (_, values, box) in zip(frames, parsed, strict=True):
         if box is not None:
-            drawn_on = (1, 1) if in_fractions else (values.get("image_w", 0), values.get("image_h", 0))
-            rows.append(Row(frame, shape.scaled(box, *drawn_on), values.get("id", ""), values.get("label", "")))
+            stated = (values.get("image_w", 0), values.get("image_h", 0))
+            drawn_on = (1, 1) if in_fractions else (0, 0) if np.allclose(stated, box[2:], atol=1.01) else stated
+            ignored = values.get("counts") == 0 and "id" in values
+            rows.append(
+                Row(frame, shape.scaled(box, *drawn_on), values.get("id", ""), values.get("label", ""), ignored)
+            )
     labelled = (frame for frame, own in zip(frames, parsed, strict=True) if own.values.get("state") != "unlabelled")
     return Labels.of(dict.fromkeys(rows), shape.frames, labelled)
 

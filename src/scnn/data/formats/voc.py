@@ -20,11 +20,12 @@ def find(tree: Tree) -> None:
             tree.add(footage, [path for _, path in files], partial(read_annotations, files))
 
 
-def _rows(frame: int, path: Path) -> list[Row]:
+def _rows(frame: int, path: Path, shape: Shape, scaled: bool) -> list[Row]:
     document, rows = read_xml(path), []
     with reading(path, "VOC"):
         if document.tag != "annotation":
             raise UserError(f"its root is <{document.tag}>, not <annotation>")
+        size = [float(document.findtext(f"size/{side}", "").strip() or 0) * scaled for side in ("width", "height")]
         for own in document.iter("object"):
             if (edges := own.find("bndbox")) is None or not len(edges):
                 continue
@@ -37,15 +38,23 @@ def _rows(frame: int, path: Path) -> list[Row]:
             if max(left, top, right, bottom) > 0 and (
                 box := checked_box(left, top, right - left + 1, bottom - top + 1)
             ):
-                rows.append(Row(frame, box, own.findtext("trackid", "").strip(), own.findtext("name", "").strip()))
+                rows.append(
+                    Row(
+                        frame,
+                        shape.scaled(box, *size),
+                        own.findtext("trackid", "").strip(),
+                        own.findtext("name", "").strip(),
+                    )
+                )
     return rows
 
 
-def read_annotations(files: list[tuple[int, Path]], shape: Shape) -> Labels:
+def read_annotations(files: list[tuple[int, Path]], shape: Shape, scaled: bool = True) -> Labels:
+    """`scaled` honours the size that each file states."""
     rows, problems = [], []
     for frame, path in files:
         try:
-            rows += _rows(frame, path)
+            rows += _rows(frame, path, shape, scaled)
         except UserError as error:
             problems.append(str(error))
     if problems:

@@ -1,6 +1,7 @@
 """YOLO's text file for each image: `class cx cy w h`, or a class and a polygon, in fractions of the frame."""
 
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import yaml
@@ -16,10 +17,14 @@ NAME_FILES = ("data.yaml", "dataset.yaml", "data.yml", "obj.names", "classes.txt
 
 def find(tree: Tree) -> None:
     for footage, files in tree.files_for_each_image(".txt"):
-        # YOLO takes an image without a file to be empty. Where most have none, only some frames were labelled.
-        sparse = 2 * len(files) <= len(footage.images)
-        if sparse:
-            tree.listing.notes.append(f"{footage.source}: most images have no YOLO file, so those count as unlabelled")
+        # YOLO takes an image without a file to be empty. But then few would lack one, and at no regular step.
+        steps = {after - before for (before, _), (after, _) in pairwise(files)}
+        sparse = 2 * len(files) <= len(footage.images) or (len(files) > 2 and 1 not in steps)
+        if lacking := len(footage.images) - len(files):
+            state = "unlabelled" if sparse else "hidden, as in YOLO"
+            tree.listing.notes.append(
+                f"{footage.source}: {lacking} images have no file of labels, and count as {state}"
+            )
         names = tree.nearest_above(files[0][1].parent, NAME_FILES)
         tree.add(footage, [*(path for _, path in files), *filter(None, [names])], partial(_read, files, names, sparse))
 

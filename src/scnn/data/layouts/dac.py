@@ -44,7 +44,9 @@ def find(root: Path) -> Listing:
                     source=folder,
                     images=tuple(images[stem] for stem in numbers),
                     label_files=tuple(f"{folder}/{name}" for name in own),
-                    read_labels=partial(read_annotations, [(frame, folder / name) for frame, name in enumerate(own)]),
+                    read_labels=partial(
+                        read_annotations, [(frame, folder / name) for frame, name in enumerate(own)], scaled=False
+                    ),
                     start=None,
                     numbers=tuple(numbers.values()),
                 )

@@ -9,7 +9,7 @@ from scnn.data.formats.tree import Footage, Tree, closest, plain
 from scnn.data.formats.walking import TEXT_SUFFIXES
 
 ENDING = re.compile(r"[._](gt|ball|labels?|anno\w*|groundtruth)$")
-LABEL_FOLDER = re.compile(r"anno|label|truth|^gt|csv", re.IGNORECASE)
+LABEL_FOLDER = re.compile(r"anno|label|truth|^gt|csv|trajectory", re.IGNORECASE)
 
 
 def _add(tree: Tree, footage: Footage, found: list[Path]) -> None:
@@ -35,7 +35,8 @@ def in_other_folders(tree: Tree) -> None:
     """Beside the footage, or in a folder for labels. A tracker's results have the same names, in other folders."""
     by_stem: dict[str, list[Path]] = {}
     for path in tree.unused(TEXT_SUFFIXES):
-        by_stem.setdefault(ENDING.sub("", plain(path.stem)), []).append(path)
+        stem = plain(path.stem)
+        by_stem.setdefault(stem if stem in tree.named else ENDING.sub("", stem), []).append(path)
     for name, paths in by_stem.items():
         rivals = [own for own in tree.named.get(name, []) if own.source not in tree.claims]
         for footage in [own for own in rivals if not own.images] or rivals:
@@ -52,5 +53,5 @@ def in_other_folders(tree: Tree) -> None:
                 for path in closest(footage.source, found)
                 if footage in closest(path, rivals, lambda own: own.source)
             ]
-            if found:
-                _add(tree, footage, found)
+            if found:  # TrackNetV3 publishes corrections beside the first labels
+                _add(tree, footage, [path for path in found if "corrected" in path.parent.name] or found)

@@ -34,7 +34,7 @@ def find(tree: Tree) -> None:
         home = folder.parent if folder.name == "gt" and folder != tree.root else folder
         children = (home / own for name in FRAME_FOLDERS for own in (name, name.title(), name.upper()))
         footage = next((tree.folders[place] for place in (*children, home) if place in tree.folders), None)
-        videos = [own for own in tree.footage if own.source.parent == home and not own.images]
+        videos = [own for own in tree.below.get(home, []) if not own.images and own.source.parent == home]
         if footage is None and len(videos) == 1 and videos[0].source not in tree.claims:
             footage = videos[0]
         if footage is not None and not (truths[0].lower() == "labels.txt" and _names_classes(folder / truths[0])):

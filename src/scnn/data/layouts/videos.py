@@ -21,9 +21,10 @@ def find(root: Path) -> Listing:
     named_files.in_other_folders(tree)
     entries, problems, notes = tree.listing
     bare = [own for own in tree.footage if own.source not in tree.claims and len(own.images) != 1]
-    # A file that cannot be parsed stops the run only if some footage near it is left without labels.
+    # A file that cannot be used stops the run only if some footage near it is left without labels.
     for path, message in unread:
-        (problems if any(own.source.is_relative_to(path.parent.parent) for own in bare) else notes).append(message)
+        near = any(own.source not in tree.claims for own in tree.below.get(path.parent.parent, []))
+        (problems if near or not entries else notes).append(message)
     for own in bare:
         what = f"{len(own.images)} images without labels" if own.images else f"no labels such as {own.home.name}.txt"
         notes.append(f"{own.source}: left out, {what}")
@@ -45,7 +46,8 @@ def _claim_documents(tree: Tree) -> list[tuple[Path, str]]:
         try:
             document = read_json(path) if path.suffix.lower() == ".json" else read_xml(path)
         except UserError as error:
-            unread.append((path, str(error)))
+            if "Extra data" not in str(error):  # a log in JSON lines is no label file
+                unread.append((path, str(error)))
             continue
         try:
             for name, reader in DOCUMENTS.items():
@@ -53,5 +55,5 @@ def _claim_documents(tree: Tree) -> list[tuple[Path, str]]:
                     if reader.claim(document, path, tree):
                         break
         except UserError as error:
-            tree.listing.problems.append(str(error))
+            unread.append((path, str(error)))
     return unread
