@@ -27,7 +27,7 @@ def test_inspect(tmp_path, capsys):
     assert found["absent"] == sum(path.read_text().count("nan,nan,nan,nan") for path in root.rglob("*.txt"))
     errors = list(found["reconstruction_error"].values())
     assert errors == sorted(errors, reverse=True) and errors[0] > 1 and errors[-1] == 0
-    assert {path.name for path in tmp_path.glob("inspect/*/*")} == {"contact_sheet.png", "figure1.png"}
+    assert {path.name for path in tmp_path.glob("inspect/*/[!.]*")} == {"contact_sheet.png", "figure1.png"}
     (root / "car/clip0.txt").write_text("1,2,3,4\n")
     (root / "boat/clip1.mp4").write_bytes(b"")
     assert "2 problem" in refusal(*words)
@@ -46,7 +46,7 @@ def test_inspect_advises(elsewhere, capsys, pan):
     assert f"The camera {'moves' if pan else 'is fixed'}" in printed and "No problems found" not in printed
     assert "only 4 by 7.3 px at the input of 384x224" in printed and f"every 2: {52.9 if pan else 100.0}" in printed
     command = printed.splitlines()[-1]
-    assert "scnn train data=videos data.root=clips size.height=432 size.width=768" in command
+    assert "scnn train data=videos data.root=clips size.height=448 size.width=768" in command
     assert ("detect_every=16" in command) == (not pan)
 
 

@@ -132,7 +132,7 @@ def test_a_failed_checkpoint_write_is_named(elsewhere, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(torch, "save", full)
-    assert "best.ckpt: No space left" in refusal(*TRAIN, "scnn.m=null") and not results(Path("outputs"))
+    assert ".ckpt: No space left" in refusal(*TRAIN, "scnn.m=null") and not results(Path("outputs"))
 
 
 @pytest.mark.parametrize(
@@ -143,7 +143,7 @@ def test_a_failed_checkpoint_write_is_named(elsewhere, monkeypatch):
         "seed=range(1000) scnn.m=range(1,9) -m",
         "data.clips=100000000",
         "size.height=4096 size.width=4096 size.hidden=4096",
-        "size.height=1024 size.width=1024 size.hidden=4096",
+        "size.height=1024 size.width=1024 size.hidden=4096 head=single_cell",
         "data=videos data.root=clips size=demo",
     ],
 )

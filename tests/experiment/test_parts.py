@@ -118,7 +118,7 @@ def test_a_scheme_is_trained_timed_run_and_exported(own, elsewhere):
 
 
 def test_a_task_brings_its_metric(own):
-    result = own("task", "_target_: parts.Centres", "scnn.m=null", "trainer.max_epochs=3")
+    result = own("task", "_target_: parts.Centres", "scnn.m=null", "trainer.max_epochs=3", "recipe.per_frame_share=0")
     assert result["task"] == "own" and result["closeness"] > 0
     assert result["validation"]["closeness"] == pytest.approx(max(curve(result, "val/closeness").values()))
 

@@ -55,7 +55,7 @@ def test_a_failing_job_among_three_and_what_wandb_records(tmp_path):
     )
     assert first["x_axis"] == "trainer/global_step" and "presence/f1" in first["summary"]
     assert list(first["files"].glob("media/images/test/samples*"))
-    (path,) = report["files"].glob("media/table/table1_*")
+    (path,) = report["files"].glob("media/table/table1_[0-9]*")
     table = json.loads(path.read_text())
     cells = dict(zip(table["columns"], table["data"][0], strict=True))
     assert cells["resnet18 m=8"].split()[0] in {f"{result['map']:.1f}" for result in finished.values()}

@@ -19,6 +19,7 @@ def backbone(name, channels=0.125):
     config = OmegaConf.create(
         {"size": {"channels": channels}, "own": OmegaConf.load(BUILT_IN / f"backbone/{name}.yaml")}
     )
+    config.own.pop("imagenet", None)
     network = build(OmegaConf.to_container(config.own, resolve=True), "backbone")
     return calibrate(network, lambda: network(snippets(8, 2).flatten(0, 1) / 255))
 

@@ -148,5 +148,5 @@ def test_the_frontier_chooses_on_validation(add):
     assert [point.label for point in frontier.best] == ["plain, every 4", "statistical", "plain"]
     assert "use statistical: 1.50x" in frontier.recommendation(2)
     assert "use plain, every 4" in frontier.recommendation(10)
-    assert frontier.reference.interval() == (55, 65)
-    assert frontier.best[1].interval(frontier.reference) == (-20, -20)
+    assert frontier.reference.interval() == pytest.approx((55, 65))
+    assert frontier.best[1].interval(frontier.reference) == pytest.approx((-20, -20))

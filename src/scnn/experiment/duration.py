@@ -24,7 +24,7 @@ def expected_minutes(run: Run, device: torch.device, done: int) -> float:
     steps = min(steps, settings["max_steps"]) if settings.get("max_steps", 0) > 0 else steps
     unrelated = steps if span == 1 and not run.crop else int(run.per_frame_share * steps)
     with torch.random.fork_rng([]):
-        stages = run.detector().to(device).stages
+        stages = run.detector().to(device).eval().stages
 
         def step(count: int, length: int, height: int, width: int, learn: bool = True) -> float:
             frames = 255 * torch.rand(count, length, height, width, 3, device=device).movedim(-1, 2)

@@ -13,7 +13,7 @@ from scnn.experiment.schema import MOST_PIXELS, Job
 from scnn.model.checkpoint import Checkpoint
 from scnn.model.detector import Detector
 from scnn.model.spec import DetectorSpec
-from scnn.network.weights import load_exactly, locate
+from scnn.network.weights import Pretrained, load_exactly, locate
 from scnn.schemes import Scheme
 from scnn.targets import build, offered, resolve
 
@@ -50,12 +50,18 @@ def _without(values: dict[str, Any], *keys: str) -> dict[str, Any]:
 class Parts:
     def __init__(self, job: Job) -> None:
         self.job, self.config = job, job.config
+
+    @cached_property
+    def pretrained(self) -> Pretrained | None:
         weights = self.config.backbone.get("weights")
         if weights == "auto":  # ImageNet's fit only the whole width
             fits = self.config.recipe.pretrained and self.config.size.channels == 1 and self.config.init is None
             weights = self.config.backbone.get("imagenet") if fits else None
-        self.pretrained = None if weights is None else located(str(weights), self.config.cache / "hub")
-        self.weights = self.pretrained.path if self.pretrained else None
+        return None if weights is None else located(str(weights), self.config.cache / "hub")
+
+    @property
+    def weights(self) -> Path | None:
+        return self.pretrained.path if self.pretrained else None
 
     @cached_property
     def start(self) -> Checkpoint | None:

@@ -2,6 +2,7 @@
 
 import inspect
 import operator
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -105,7 +106,7 @@ def operation_name(traced: fx.GraphModule, node: fx.Node) -> str:
 
 def describe(traced: fx.GraphModule, node: fx.Node) -> str:
     stack = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
-    path = stack[-1].removeprefix("network").lstrip(".") if stack else ""
+    path = re.sub(r"^(network(\.|$))+", "", stack[-1]) if stack else ""
     return operation_name(traced, node) + (f" at '{path}'" if path else "")
 
 

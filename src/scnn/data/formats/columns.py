@@ -50,7 +50,7 @@ def split_fields(line: str, least: int = 4) -> list[str]:
 def is_data(line: str) -> bool:
     """A title may hold numbers too, as in "2024 flight", but not only numbers."""
     fields = [field.lower() for field in split_fields(line.removeprefix("m"))]
-    numbers = sum(bool(NUMBER.fullmatch(field)) or field == "nan" for field in fields)
+    numbers = sum(bool(NUMBER.fullmatch(field)) or field in MISSING[1:] for field in fields)
     return (numbers >= 2 and 2 * numbers > len(fields)) or numbers == len(fields) == 1
 
 
