@@ -21,6 +21,8 @@ def _read(document: dict[str, Any], shape: Shape) -> Labels:
     exists = document.get("exist", [1] * len(rectangles))
     if not len(exists) == len(rectangles) == shape.frames:
         raise UserError(f"{len(rectangles)} boxes and {len(exists)} flags for the {shape.frames} frames")
+    if not set(exists) <= {0, 1}:
+        raise UserError("each entry of exist must be 0 or 1")
     boxes = (
         checked_box(*map(float, own)) if shown and own else None for own, shown in zip(rectangles, exists, strict=True)
     )

@@ -48,13 +48,13 @@ def _regions(task: dict[str, Any]) -> list[tuple[str, dict[str, Any]]] | None:
     if not done:
         return None
     chosen = max(done, key=lambda own: (bool(own.get("ground_truth")), own.get("updated_at") or ""))
-    results = (own for own in chosen["result"] if own.get("type") == "videorectangle")
+    results = (own for own in chosen["result"] if "sequence" in own.get("value", {}))
     return [(str(own.get("id", number)), own["value"]) for number, own in enumerate(results)]
 
 
 def _rows(name: str, region: dict[str, Any], shape: Shape) -> Iterator[Row]:
     # The tool counts frames at the rate in its own config, 24 by default, whatever the video's is.
-    counted = region.get("framesCount") or shape.frames
+    counted = int(region.get("framesCount") or shape.frames)
     rate = shape.frames / counted if abs(counted - shape.frames) > 1 else 1
     if region.get("duration") and shape.frame_rate:  # its count also covers sound that outlasts the pictures
         rate = shape.frame_rate * region["duration"] / counted

@@ -22,7 +22,9 @@ def _fields(line: str) -> list[str]:
 def is_mot(path: Path, rows: list[list[str]]) -> bool:
     """Six numbers may also be TLP's, whose last is a flag, or end in a confidence. Eight may be a polygon."""
     rows = [[field for field in row if field] for row in rows]
-    if not all(len(row) == len(rows[0]) > 5 and row[0].isdigit() and row[1].lstrip("-").isdigit() for row in rows[:2]):
+    if not all(
+        len(row) == len(rows[0]) > 5 and all(re.fullmatch(r"-?\d+(\.0+)?", own) for own in row[:2]) for row in rows[:2]
+    ):
         return False
     if len(rows[0]) == 6:
         return not any(re.fullmatch(r"[01]([.,]\d*)?|true|false", row[-1].lower()) for row in rows if row)
