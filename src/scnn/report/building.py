@@ -107,7 +107,7 @@ def _add_family(report: Report, family: Family) -> None:
     figures.accuracy_against_speed(family, report.figure(f"accuracy_speed{suffix}"))
     figures.category_bars(family, report.figure(f"categories{suffix}"))
     places = [
-        [fmean(run["fps"] for run in runs), fmean(run["map"] for run in runs), f"{name} {m_label(m)}"]
+        [family.fps((name, m)), fmean(run["map"] for run in runs), f"{name} {m_label(m)}"]
         for (name, m), runs in family.cells.items()
     ]
     bars = [

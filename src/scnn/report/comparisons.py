@@ -41,6 +41,11 @@ class Family:
         seeds = [run["clips"] for run in self.cells.get(cell, [])]
         return seeds if all("category" in clip for clips in seeds for clip in clips.values()) else []
 
+    def fps(self, cell: Cell) -> float:
+        """From ratios within one process, so that a machine's drift between jobs cancels."""
+        twin = fmean(run["per_frame_fps"] for (name, _), runs in self.cells.items() if name == cell[0] for run in runs)
+        return twin * fmean(run["speedup"] for run in self.cells[cell])
+
     def accuracy(self, cell: Cell) -> Estimate | None:
         return estimate(mixed([(1, seeds)]), True) if (seeds := self._clips(cell)) else None
 
@@ -170,13 +175,15 @@ def table1(family: Family, suffix: str) -> Table:
         scores = [run["map"] for run in family.cells.get(cell, [])]
         return f"{stdev(scores):.1f}" if len(scores) > 1 else ""
 
-    plain, *others = (_measured(family, title, itemgetter(key), digits) for title, key, digits in MEASURES)
+    plain, overlap, _, speedup = (_measured(family, title, itemgetter(key), digits) for title, key, digits in MEASURES)
     rows = [
         [with_interval or own for with_interval, own in zip(estimates("mAP", family.accuracy), plain, strict=True)],
         ["Deviation over seeds", *map(spread, columns)],
         estimates("Change", lambda cell: family.difference(cell, (cell[0], None)), "+"),
         estimates("Skipping, as fast", family.skipping),
-        *others,
+        overlap,
+        ["Frames/s", *(f"{family.fps(cell):.0f}" if cell in family.cells else "" for cell in columns)],
+        speedup,
         ["Ceiling", *(f"{family.cells[cell][0]['ceiling']:.2f}" if cell in family.cells else "" for cell in columns)],
     ]
     if all("presence" in run for runs in family.cells.values() for run in runs):
@@ -184,7 +191,8 @@ def table1(family: Family, suffix: str) -> Table:
     rows.append(["Seeds", *(str(len(family.cells.get(cell, []))) for cell in columns)])
     caption = (
         f"{_caption(family)} Brackets hold 95% intervals from a bootstrap over test clips. Change is against the "
-        "per-frame network. Speed-up is over that network at its best batch, timed in the same process. Skipping runs "
+        "per-frame network. Speed-up is over that network at its best batch, timed in the same process; frames/s "
+        "is that ratio times the network's mean speed. Skipping runs "
         "it on every k-th frame, mixing two values of k so that it takes the column's time."
     )
     if family.model["data"] == "dac":

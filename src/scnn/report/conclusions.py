@@ -37,7 +37,7 @@ def conclusions(family: Family) -> list[str]:
 def _costs(family: Family, name: str, sizes: list[int]) -> list[str]:
     found = []
     if base := family.cells.get((name, None)):
-        score, fps = (fmean(run[key] for run in base) for key in ("map", "fps"))
+        score, fps = fmean(run["map"] for run in base), family.fps((name, None))
         found.append(f"the per-frame network scores a mAP of {score:.1f} at {fps:,.0f} frames/s.")
     for m in sizes:
         change, runs = family.difference((name, m), (name, None)), family.cells[name, m]

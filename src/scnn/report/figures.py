@@ -49,15 +49,12 @@ def _speed_axis(axes: Any, accuracy: str, title: str) -> None:
 
 
 def accuracy_against_speed(family: Family, path: Path) -> None:
-    """Speeds come from ratios within one process, so that a machine's drift between jobs cancels."""
     with figure(path, pdf=True) as drawn:
         axes = drawn.subplots()
         for index, cells in enumerate(grouped(sorted(family.cells, key=lambda c: (c[0], c[1] or 0)), lambda c: c[0])):
             name, colour, places = cells[0][0], f"C{index}", []
-            twin = fmean(run["per_frame_fps"] for cell in cells for run in family.cells[cell])
             for cell in cells:
-                speedup, score = (fmean(run[key] for run in family.cells[cell]) for key in ("speedup", "map"))
-                place = (twin * speedup, score)
+                place = (family.fps(cell), fmean(run["map"] for run in family.cells[cell]))
                 if interval := family.accuracy(cell):
                     axes.vlines(place[0], interval.low, interval.high, colour, alpha=0.35)
                 if cell[1] is None:
@@ -68,7 +65,8 @@ def accuracy_against_speed(family: Family, path: Path) -> None:
             if places:
                 axes.plot(*np.transpose(places), "o-", color=colour, label=f" {name} SCNN")
             curve = [
-                (twin * own, estimate(mixed([(1, seeds)]), True).value) for own, seeds in family.skipping_curve(name)
+                (family.fps((name, None)) * own, estimate(mixed([(1, seeds)]), True).value)
+                for own, seeds in family.skipping_curve(name)
             ]
             reach = 1 + sum(speed < max(places, default=(np.inf,))[0] for speed, _ in curve)
             if curve:
