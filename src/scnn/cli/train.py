@@ -3,17 +3,17 @@
 usage: scnn train [key=value ...] [-m] [--config-dir DIR] [--cfg job] [--info]
 
   backbone=     vgg11, vgg16, resnet18 (default), resnet34, resnet50, mobilenet_v2, or your own YAML file
-  scnn=         default, paper, fast, per_frame: presets of scnn.m, scnn.N, scnn.rule and scnn.norm
+  scnn=         default, moments, paper, fast, per_frame: presets of scnn.m, scnn.N, scnn.rule and scnn.norm
   scnn.m=8      sources, from 1 to N - 1; null is the ordinary per-frame network
   scnn.N=16     frames in a snippet
-  scnn.rule=    moments (default) or projection
+  scnn.rule=    projection (default) or moments, the paper's
   data=         demo (default, synthetic), videos, dac or uav123; the last three need data.root=FOLDER
   data.split=   auto (whole videos, given ten), time, video, or a list file
-  size=         paper (default for real data), small or demo
-  head=         single_cell (default) or grid
+  size=         auto (default for real data: the footage's shape), paper, small or demo
+  head=         grid (default) or single_cell
   loss.*        the weights coord, fit, conf and iou
-  recipe=       tuned (default) or paper
-  engine=       compiled (the device's fast path) or eager
+  recipe=       crops (default for real data), tuned, demo or paper
+  engine=       auto (default), compiled (the device's fast path) or eager
   init=         a checkpoint to convert and tune
   detect_every= run on every k-th frame and interpolate the boxes
   experiment=   table1, table2, ablation or frontier

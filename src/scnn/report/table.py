@@ -73,6 +73,7 @@ def _latex_text(value: Any) -> str:
 
 
 def to_latex(table: Table) -> str:
+    title = re.sub(r"^Table \d: accuracy", "Accuracy", table.title).removeprefix("Table 2: ")  # LaTeX numbers it
     lines = [r"\begin{table*}", r"\centering\scriptsize\setlength{\tabcolsep}{3pt}"]
     for block in table.blocks():
         header, *rows = (" & ".join(map(_latex_text, row)) + r" \\" for row in [block.header, *block.rows])
@@ -87,7 +88,7 @@ def to_latex(table: Table) -> str:
             r"\end{tabular}",
             "",
         ]
-    return "\n".join([*lines, rf"\caption{{{_latex_text(f'{table.title}. {table.caption}')}}}", r"\end{table*}", ""])
+    return "\n".join([*lines, rf"\caption{{{_latex_text(f'{title}. {table.caption}')}}}", r"\end{table*}", ""])
 
 
 def show(table: Table) -> None:
