@@ -30,9 +30,9 @@ def lineage_of(clips: Sequence[Clip], split: Split, dealt: bool, ancestry: Linea
         ]
         records.append({"keys": _keys(clip), "dealt": dealt and whole, "ranges": ranges})
     for part, name in enumerate(PARTS):
-        for clip, start, stop in split[name]:
-            if [part, start, stop] not in records[clip]["ranges"]:
-                records[clip]["ranges"].append([part, start, stop])
+        for index, start, stop in split[name]:
+            if [part, start, stop] not in records[index]["ranges"]:
+                records[index]["ranges"].append([part, start, stop])
     return records
 
 

@@ -208,7 +208,7 @@ class Tree:
         return next(places, None)
 
 
-def _joined(first: Any, second: Reader, names: str, shape: Shape) -> Labels:
+def _joined(first: Any, second: "_Named", names: str, shape: Shape) -> Labels:
     tables = first(shape), second(shape)
     if (twice := tables[0].labelled & tables[1].labelled).any():
         raise UserError(f"{names} both label frame {twice.argmax()}; keep one")
