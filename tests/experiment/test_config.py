@@ -280,5 +280,5 @@ def test_equation_14_trains_and_validation_may_come_less_often_than_epochs(tmp_p
     (result,) = results(tmp_path)
     assert (result["norm"], result["choices"]["recipe.per_frame_share"]) == ("paper", 0)
     assert "cannot be exported" in refusal(
-        "export", f"checkpoint={result['folder']}/checkpoints/best.ckpt", "out=a.onnx"
+        "export", f"checkpoint={result['folder']}/checkpoints/best.ckpt", f"out={tmp_path}/a.onnx"
     )
