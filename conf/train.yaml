@@ -2,8 +2,6 @@
 defaults:
   - _self_
   - backbone: resnet18
-  - task: box
-  - scheme: snippet
   - scnn: default
   - head: grid
   - optional loss: ${head}
@@ -12,6 +10,8 @@ defaults:
   - optional logger: null
   - recipe: crops
   - size: auto
+  - task: auto
+  - scheme: snippet
   - data: demo
   - sweeping
   - experiment: null
@@ -22,6 +22,7 @@ engine: auto
 init: null
 force: false
 detect_every: 1
+input: auto
 workers: auto
 
 backbone:
@@ -35,6 +36,7 @@ scnn:
   rule: projection
   norm: batch
   ica: true
+  basis: ica
 
 head:
   stride: null
@@ -81,6 +83,7 @@ sweep:
   baseline: true
   real_data: []
   variants: {}
+  only_for: {}
   variant: null
   launch: null
 

@@ -19,7 +19,7 @@ spec = DetectorSpec(
 )
 # Your own footage: {"_target_": "scnn.data.sources.videos", "root": "clips"}
 dataset = Dataset({"_target_": "scnn.data.sources.demo", "clips": 20, "split": "video"})
-data = VideoData(dataset, spec.height, spec.width, span=8, batch_frames=16, batch_snippets=2)
+data = VideoData(dataset, spec, batch_frames=16, batch_snippets=2)
 
 best = ModelCheckpoint(monitor="val/mean_iou", mode="max")
 trainer = Trainer(max_epochs=4, devices=1, callbacks=[best], logger=CSVLogger("outputs"), log_every_n_steps=10)

@@ -138,7 +138,7 @@ def test_dac_annotations(tmp_path, index):
     (tmp_path / "car1/0002.xml").write_text(dac_xml((1, 1, 5, 5), (6, 6, 9, 9)))
     assert "0001.xml: broken XML" in index("dac").problems[0]
     (tmp_path / "car1/0001.xml").write_text(dac_xml())
-    assert "several objects" in index("dac").obstacles[0]
+    assert "several objects" in index("dac").obstacles(["box"])[0]
 
 
 def test_an_empty_root(index):

@@ -147,7 +147,8 @@ def test_each_ablation_changes_its_one_thing_and_with_it_the_gradients(tmp_path)
         module, span = run.module(run.spec), run.scheme.span
         stages, targets = module.detector.stages, torch.tensor([0.5, 0.5, 0.2, 0.2]).expand(2, span, 4)
         raw = stages.raw(stages.encode(snippets(2, span, 32).float(), seed=0))
-        module.losses(raw, targets, torch.arange(span).expand(2, -1), torch.ones(2, span).bool())["loss"].backward()
+        known = (targets, torch.arange(span).expand(2, -1), torch.ones(2, span).bool())
+        module.losses(module.detector, raw, *known)["loss"].backward()
         return module.detector.head.last.weight.grad
 
     assert torch.equal(gradient(reference), gradient(reference))

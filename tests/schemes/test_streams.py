@@ -8,14 +8,14 @@ from networks import detector, snippets
 
 from scnn.errors import UserError
 from scnn.schemes.skipping import skipping
-from scnn.schemes.streaming import in_snippets
+from scnn.schemes.streaming import Passes, in_snippets
 from scnn.tasks.box import BoxTask
 
 Frame = namedtuple("Frame", "number time pixels", defaults=[torch.zeros(8, 8, 3, dtype=torch.uint8)])
 
 
 def track(frames, detect, span, every=1, batch=1):
-    return skipping(frames, lambda keys: in_snippets(keys, detect, span, batch), BoxTask().interpolate, every)
+    return skipping(frames, lambda keys: in_snippets(keys, Passes(detect, batch), span), BoxTask().interpolate, every)
 
 
 @given(st.integers(1, 70), st.sampled_from([1, 4, 16]), st.integers(1, 5), st.integers(1, 3))

@@ -9,7 +9,7 @@ from scnn.data import demo
 from scnn.schemes.skipping import skipping
 from scnn.tasks.base import Labelled
 from scnn.tasks.box import BoxTask, GridHead, SingleCellHead
-from scnn.tasks.box.presence import presence
+from scnn.tasks.presence import presence
 
 Frame = namedtuple("Frame", "time pixels detection")
 BOX = [0.5, 0.5, 0.2, 0.2]

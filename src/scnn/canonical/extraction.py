@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -26,19 +27,32 @@ def extract(frames: Tensor, m: int = 8, *, ica: bool = False, seed: int = 0) -> 
         raise UserError(f"frames must be [B, N, C, H, W], not {list(frames.shape)}")
     if not 1 <= m < frames.shape[1]:
         raise UserError(f"m must be from 1 to N - 1 = {frames.shape[1] - 1}, not {m}")
+
+    def found_in(centred: Tensor) -> Tensor:
+        # The eigenvectors of a frozen snippet have no derivative, so the sources are constants.
+        sources = principal_sources(_gram(centred.detach()), m)
+        return rotate_to_independent(sources, seed) if ica else sources
+
+    return onto(frames, found_in)
+
+
+def onto(frames: Tensor, sources: Tensor | Callable[[Tensor], Tensor]) -> Canonical:
+    """The form of snippets over white sources [B or 1, N, m], or over those that a function finds in them, centred."""
     with torch.autocast(frames.device.type, enabled=False):
         values = widen(frames)
         mean = total(values) / frames.shape[1]
         centred = values - mean.unsqueeze(1)
-        # The eigenvectors of a frozen snippet have no derivative, so the sources are constants.
-        sources = principal_sources(_gram(centred.detach()), m)
-        if ica:
-            sources = rotate_to_independent(sources, seed)
-        sources = sources.to(values.dtype)
+        sources = (sources(centred) if callable(sources) else sources).to(values.dtype).expand(len(frames), -1, -1)
         sens = mix(sources.mT / frames.shape[1], centred)
         noise_var = total(mix(sources, sens).sub_(centred).square_()) / frames.shape[1]
     dtype = frames.dtype if frames.is_floating_point() else values.dtype
     return Canonical(mean.to(dtype), sens.to(dtype), noise_var.to(dtype), sources)
+
+
+def cosine_sources(span: int, m: int) -> Tensor:
+    """The m slowest cosines over the frames, [N, m]. They are white, and the same for any footage."""
+    times, waves = torch.arange(span, dtype=torch.float64) + 0.5, torch.arange(1, m + 1)
+    return (math.sqrt(2) * torch.cos(math.pi / span * times[:, None] * waves)).float()
 
 
 def extract_up_to(frames: Tensor, m: int, *, ica: bool = False, seed: int = 0) -> Canonical:

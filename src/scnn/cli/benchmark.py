@@ -2,7 +2,7 @@
 
 usage: scnn benchmark [key=value ...]
 
-  backbone=, scnn=, scnn.m=, scnn.N=, scnn.rule=, scheme=, task=, head=, size=, detect_every=
+  backbone=, scnn=, scnn.m=, scnn.N=, scnn.rule=, scheme=, task=, head=, size=, input=, detect_every=
                     as for scnn train; lists such as scnn.m=4,8 give one row each. size defaults to paper
   checkpoint=       time this detector instead of one with random weights; trust=true allows your own parts
   source=           a video or a folder of frames to time on (default: a synthetic clip)
@@ -32,6 +32,7 @@ from scnn.experiment import overrides as syntax
 from scnn.experiment.composing import Composer, allow_imports
 from scnn.experiment.parts import Parts
 from scnn.experiment.schema import typed
+from scnn.measuring.timing import Footage, Held
 from scnn.model.checkpoint import Checkpoint
 from scnn.model.detector import Detector
 
@@ -64,7 +65,7 @@ class Options:
 
 def _from_configs(arguments: Arguments, overrides: list[str], outputs: str) -> list[Setting]:
     composer = Composer.of(arguments.config_dir)
-    points = syntax.grid(syntax.merged(["size=paper", f"outputs={syntax.quoted(outputs)}"], overrides))
+    points = syntax.grid(syntax.merged(["size=paper", "task=box", f"outputs={syntax.quoted(outputs)}"], overrides))
     jobs = [composer.job(point) for point in points]
     return [(job.names["backbone"], Parts(job).detector(), job.config.detect_every) for job in jobs]
 
@@ -81,20 +82,24 @@ def _from_checkpoint(path: Path, overrides: list[str], trust: bool) -> list[Sett
     return settings
 
 
-def _footage(source: str | None, detector: Detector) -> torch.Tensor:
+def _footage(source: str | None, detector: Detector) -> Footage:
     from scnn.data import demo
     from scnn.data.footage import resize
     from scnn.inference.sources import frames_of
 
     frames = frames_of(Path(source).expanduser() if source else demo.render("car", 0, FOOTAGE_FRAMES)[0], 30)
-    small = [
-        resize(frame.pixels, detector.spec.height, detector.spec.width) for frame in islice(frames, FOOTAGE_FRAMES)
+    size = (detector.spec.height, detector.spec.width)
+    clip = [
+        Held(time, torch.from_numpy(resize(pixels, *size)), pixels if detector.views else None)
+        for time, pixels in islice(frames, FOOTAGE_FRAMES)
     ]
-    return torch.stack([torch.from_numpy(pixels) for pixels in small])
+    return Footage(torch.stack([frame.pixels for frame in clip]), [clip])
 
 
 def main(arguments: Arguments) -> None:
-    options, rest = arguments.options(Options, ["backbone", "scnn", "scheme", "head", "task", "size", "detect_every"])
+    options, rest = arguments.options(
+        Options, ["backbone", "scnn", "scheme", "head", "task", "size", "input", "detect_every"]
+    )
     engine = Engine.choose(
         options.engine, options.device, options.precision, Path(options.outputs).expanduser() / "cache"
     )
@@ -115,10 +120,13 @@ def main(arguments: Arguments) -> None:
     for group in grouped(settings, lambda setting: (setting[0], repr(setting[1].spec.twin))):
         name, first, _ = group[0]
         console.print(f"Timing {name} at {first.spec.width}x{first.spec.height} px")
-        footage = _footage(options.source, first).to(engine.device)
+        footage = _footage(options.source, max((item[1] for item in group), key=lambda own: len(own.views)))
         if options.mode == "training":
             found = [
-                benchmark.training_row(item[1], engine, footage, options.batch or 16, options.rounds) for item in group
+                benchmark.training_row(
+                    item[1], engine, footage.frames.to(engine.device), options.batch or 16, options.rounds
+                )
+                for item in group
             ]
         else:
             found = benchmark.inference_rows(

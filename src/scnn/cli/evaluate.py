@@ -61,14 +61,16 @@ def main(arguments: Arguments) -> None:
     from scnn.data.progress import console
     from scnn.measuring.scoring import Scorer
     from scnn.report.figures import score_plots
-    from scnn.report.results import m_label
+    from scnn.report.results import method_label
     from scnn.report.summary import accuracy_lines, describe_data, shortening
 
     if "lineage" not in stored.run and stored.run["data"]["root"] is None and "data" not in map(syntax.key_of, rest):
         raise UserError(
             "its data was the demo of release 0.1.0, whose clips are no longer made; choose some with data="
         )
-    dataset = Dataset(_data(stored.run["data"], rest, arguments, options.trust), engine.cache)
+    dataset = Dataset(
+        _data(stored.run["data"], rest, arguments, options.trust), engine.cache, predictor.detector.task.labels
+    )
     dataset = dataset.after(inherited(stored.run, dataset.description, engine.cache))
     dataset.require(options.part)
     segments = dataset.segments(options.part)
@@ -80,6 +82,7 @@ def main(arguments: Arguments) -> None:
     scorer = Scorer(dataset, cache, predictor.runner, predictor.detect_every, options.noise).fitted_to(segments)
     settings = {
         "checkpoint": str(stored.path),
+        "scheme": type(predictor.detector.scheme).__name__.lower(),
         **scorer.computation,
         "conf": options.conf,
         "noise": options.noise,
@@ -93,7 +96,7 @@ def main(arguments: Arguments) -> None:
     name = digest([settings, dataset.fingerprint, content_digest(stored.path)])[:10]
     out = Path(options.out).expanduser() if options.out else engine.cache.parent / "evaluations" / name
     title = (
-        f"{stored.run['backbone']} {m_label(result['m'])} at {spec.width}x{spec.height} px on {describe_data(result)}"
+        f"{stored.run['backbone']} {method_label(result)} at {spec.width}x{spec.height} px on {describe_data(result)}"
     )
     with published(out, "evaluate", overwrite=options.overwrite) as scratch:
         write_json(scratch / "evaluation.json", result)

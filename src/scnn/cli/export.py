@@ -6,7 +6,8 @@ usage: scnn export checkpoint=FILE out=FILE.onnx [key=value ...]
   overwrite=false                replace a file that scnn did not write, or that was changed since
   trust=false                    let the checkpoint import parts of your own
 
-ONNX has no eigendecomposition, so the graph takes a snippet's planes and sources. docs/prediction.md computes them.
+ONNX has no eigendecomposition, so under scnn.basis=ica the graph takes a snippet's planes and sources, which
+docs/prediction.md computes. scheme=follow writes its window network too, as FILE.zoom.onnx.
 
 example: scnn export checkpoint=best.ckpt out=detector.onnx
 """
@@ -34,6 +35,9 @@ def main(arguments: Arguments) -> None:
     if out.suffix.lower() != ".onnx":
         raise UserError(f"out={out} must end in .onnx")
     detector = open_detector(options, arguments)[1]
-    with published(out.parent, f"export {out.name}", [out.name], options.overwrite) as scratch:
-        inputs = export(detector, scratch / out.name)
-    print(f"{out}: takes {', '.join(f'{name} {shape}' for name, shape in inputs.items())}; gives boxes [frames, 5]")
+    networks = {out.name: detector} | {f"{out.stem}.{name}{out.suffix}": view for name, view in detector.views.items()}
+    with published(out.parent, f"export {out.name}", list(networks), options.overwrite) as scratch:
+        shapes = {name: export(network, scratch / name) for name, network in networks.items()}
+    for name, own in shapes.items():
+        *inputs, output = (f"{key} {shape}" for key, shape in own.items())
+        print(f"{out.with_name(name)}: takes {', '.join(inputs)}; gives {output}")

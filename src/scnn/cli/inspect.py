@@ -43,11 +43,13 @@ def main(arguments: Arguments) -> None:
     from scnn.experiment.composing import Composer
 
     options, rest = arguments.options(Options, ["data", "scnn", "size"])
-    job = Composer.of(arguments.config_dir).job(rest)
+    composer = Composer.of(arguments.config_dir)
+    job = composer.job(merged(rest, composer.chosen_task(rest)))
     config = job.config
     require_range("scnn.N", config.scnn.N, 2, LONGEST_SNIPPET)
 
     from scnn.data import splits
+    from scnn.data.camera import moving_share
     from scnn.data.clip import problems_of
     from scnn.data.dataset import describe, index_of
     from scnn.data.index import check_images
@@ -66,13 +68,13 @@ def main(arguments: Arguments) -> None:
     about = describe(data)
     found = {"data": about["data"], "synthetic": about["synthetic"], "split_kind": about["split"]}
     found |= inspection.counts(index.clips, split) | {"problems": list(dict.fromkeys(problems)), "notes": index.notes}
-    found["warnings"] = index.obstacles
+    found["warnings"] = index.obstacles(("box", "point"))
     if options.labels_out:
         path = Path(options.labels_out)
         with published(path.parent, f"inspect {path.name}", overwrite=options.overwrite) as scratch:
             write_text(scratch / path.name, csv_text(inspection.labels_table(index.clips)))
     if index.clips:
-        height, width = input_size(config.size.height, config.size.width, [clip.size for clip in index.clips])
+        height, width = input_size(config.size, [clip.size for clip in index.clips])
         found |= {"input": [width, height], "target_at_input": advice.target_at_input(index.clips, height, width)}
         found["skipping"] = advice.skipping_scores(index.clips)
         warnings, overrides = advice.advise(index.clips, found, height, width)
@@ -82,7 +84,7 @@ def main(arguments: Arguments) -> None:
             picks = ["data.id=ID"] * any(clip.labels.has_several for clip in index.clips)
             found["command"] = shlex.join(["scnn", "train", *merged(given, picks, overrides)])
     if index.clips and not options.quick:
-        found["moving_camera"] = advice.moving_share(index.clips)
+        found["moving_camera"] = moving_share(index.clips)
         name = Path(data["root"]).resolve().name if data.get("root") else about["data"]
         out = Path(options.out).expanduser() if options.out else outputs / "inspect" / name
         errors = inspection.reconstruction_errors(index.clips, config.scnn.N)

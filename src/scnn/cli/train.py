@@ -3,10 +3,14 @@
 usage: scnn train [key=value ...] [-m] [--config-dir DIR] [--cfg job] [--info]
 
   backbone=     vgg11, vgg16, resnet18 (default), resnet34, resnet50, mobilenet_v2, or your own YAML file
-  scnn=         default, moments, paper, fast, per_frame: presets of scnn.m, scnn.N, scnn.rule and scnn.norm
+  task=         box or point; by default it follows from the labels
+  scheme=       snippet (default), follow (small targets, moving camera) or stack (fast targets, fixed camera)
+  input=        rgb or change; by default change where the camera is fixed
+  scnn=         default, moments, paper, fast, cosine, per_frame: presets of the scnn.* keys
   scnn.m=8      sources, from 1 to N - 1; null is the ordinary per-frame network
   scnn.N=16     frames in a snippet
   scnn.rule=    projection (default) or moments, the paper's
+  scnn.basis=   ica (default) or cosine
   data=         demo (default, synthetic), videos, dac or uav123; the last three need data.root=FOLDER
   data.split=   auto (whole videos, given ten), time, video, or a list file
   size=         auto (default for real data: the footage's shape), paper, small or demo
@@ -16,7 +20,7 @@ usage: scnn train [key=value ...] [-m] [--config-dir DIR] [--cfg job] [--info]
   engine=       auto (default), compiled (the device's fast path) or eager
   init=         a checkpoint to convert and tune
   detect_every= run on every k-th frame and interpolate the boxes
-  experiment=   table1, table2, ablation or frontier
+  experiment=   table1, table2, ablation, windows, or frontier, which finds the scheme for your footage
   trainer.*     Lightning's arguments, such as trainer.max_epochs=10 or trainer.devices=2
   callbacks.NAME=, logger.NAME=, loss.terms.NAME=, recipe.optimiser=, recipe.schedule=
                 each takes {_target_:CLASS,...}; see docs/extending.md
@@ -110,7 +114,9 @@ def main(arguments: Arguments) -> None:
     if not sweeping or choices["hydra/sweeper"] != "grid":  # the grid checks all its jobs itself
         if job.needs:
             raise UserError(f"init={job.config.init}: there is no earlier variant of that name")
-        preflight.check([Run(job)])
+        task_choice = composer.chosen_task(point)
+        given = syntax.merged(given, task_choice)
+        preflight.check([Run(composer.job(syntax.merged(point, task_choice)))])
     # A search is stored under its overrides' keys, so those get a `+` only where they need one.
     known = flatten(OmegaConf.to_container(composer.compose([])))  # type: ignore[arg-type]
     always = {key for key in known if not key.startswith(("backbone.", "head.", "data.", "loss.", "augment."))}

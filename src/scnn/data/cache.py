@@ -2,6 +2,8 @@
 
 import shutil
 from collections.abc import Sequence
+from functools import cached_property
+from math import prod
 from pathlib import Path
 from threading import Event
 
@@ -17,36 +19,46 @@ from scnn.files import atomic, digest
 
 
 class FrameCache:
-    """One file of raw RGB frames for each clip. Frames are read, not mapped, so a process's memory stays flat."""
+    """One file of raw RGB frames for each clip. Nothing stays mapped, so a process's memory stays flat.
 
-    def __init__(self, clips: Sequence[Clip], height: int, width: int, cache: Path) -> None:
-        self.folder, self.shape = cache / "frames", (height, width, 3)
-        self.frame_bytes = height * width * 3
-        places = [digest([str(c.entry.source), c.entry.images[:1], c.entry.name, self.shape]) for c in clips]
-        self.paths = [
-            self.folder / f"{place}-{c.footage_fingerprint}.rgb" for place, c in zip(places, clips, strict=True)
-        ]
-        if self._missing(clips):
+    Without a height and width, each clip keeps its own.
+    """
+
+    def __init__(self, clips: Sequence[Clip], height: int | None, width: int | None, cache: Path) -> None:
+        self.clips, self.folder = clips, cache / "frames"
+        self.shapes = [(height or clip.size[1], width or clip.size[0], 3) for clip in clips]
+        self.shape, self.paths = self.shapes[0], []
+        for clip, shape in zip(clips, self.shapes, strict=True):
+            place = digest([str(clip.entry.source), clip.entry.images[:1], clip.entry.name, shape])
+            self.paths.append(self.folder / f"{place}-{clip.footage_fingerprint}.rgb")
+        if self._missing():
             self.folder.mkdir(parents=True, exist_ok=True)
             with FileLock(self.folder / "build.lock"):
-                self._build(self._missing(clips))
+                self._build(self._missing())
 
-    def _missing(self, clips: Sequence[Clip]) -> dict[Path, Clip]:
+    @cached_property
+    def originals(self) -> "FrameCache":
+        return FrameCache(self.clips, None, None, self.folder.parent)
+
+    def _bytes(self, clip: int) -> int:
+        return len(self.clips[clip]) * prod(self.shapes[clip])
+
+    def _missing(self) -> dict[Path, int]:
         return {
             path: clip
-            for path, clip in zip(self.paths, clips, strict=True)
-            if not path.exists() or path.stat().st_size != len(clip) * self.frame_bytes
+            for clip, path in enumerate(self.paths)
+            if not path.exists() or path.stat().st_size != self._bytes(clip)
         }
 
-    def _build(self, missing: dict[Path, Clip]) -> None:
+    def _build(self, missing: dict[Path, int]) -> None:
         if not missing:
             return
         replaced = {path.name.partition("-")[0] for path in missing}
         for old in self.folder.iterdir():  # under the lock, a part file is a dead builder's
             if old.suffix == ".part" or (old.name.partition("-")[0] in replaced and old not in self.paths):
                 old.unlink()
-        frames = sum(map(len, missing.values()))
-        needed, free = frames * self.frame_bytes, shutil.disk_usage(self.folder).free
+        frames = sum(len(self.clips[clip]) for clip in missing.values())
+        needed, free = sum(map(self._bytes, missing.values())), shutil.disk_usage(self.folder).free
         message = f"{frames:,} frames need {needed / 1e9:.2f} GB in {self.folder} ({free / 1e9:.1f} GB free)"
         if needed > free:
             raise UserError(f"not enough disk: {message}. Choose another place with outputs=")
@@ -54,20 +66,19 @@ class FrameCache:
         if problems := in_parallel(self._write, list(missing.items()), "Caching frames")[1]:
             raise Problems(problems)
 
-    def _write(self, item: tuple[Path, Clip], cancelled: Event) -> None:
+    def _write(self, item: tuple[Path, int], cancelled: Event) -> None:
         path, clip = item
+        entry = self.clips[clip].entry
         with atomic(path) as scratch, scratch.open("wb") as file:
-            for pixels in checked_pixels(clip.entry, cancelled):
-                file.write(resize(pixels, *self.shape[:2]).data)
-            if file.tell() != len(clip) * self.frame_bytes:
-                raise UserError(f"{clip.entry.source}: it changed while it was being read; run again")
+            for pixels in checked_pixels(entry, cancelled):
+                file.write(resize(pixels, *self.shapes[clip][:2]).data)
+            if file.tell() != self._bytes(clip):
+                raise UserError(f"{entry.source}: it changed while it was being read; run again")
 
-    def read(self, clip: int, frames: Sequence[int], out: np.ndarray | None = None) -> np.ndarray:
-        """uint8 [n, H, W, 3]."""
-        out = np.empty((len(frames), *self.shape), np.uint8) if out is None else out
-        with self.paths[clip].open("rb", buffering=0) as file:
-            for frame, target in zip(frames, out, strict=True):
-                file.seek(frame * self.frame_bytes)
-                if file.readinto(target.data.cast("B")) != self.frame_bytes:
-                    raise OSError(f"{self.paths[clip]} has no frame {frame}")
-        return out
+    def mapped(self, clip: int) -> np.ndarray:
+        """uint8 [n, H, W, 3], of which only what is used is read. It takes no memory once it is dropped."""
+        shape = (len(self.clips[clip]), *self.shapes[clip])
+        return np.memmap(self.paths[clip], np.uint8, "r", shape=shape).view(np.ndarray)
+
+    def read(self, clip: int, frames: Sequence[int]) -> np.ndarray:
+        return self.mapped(clip)[list(frames)]

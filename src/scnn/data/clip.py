@@ -1,10 +1,10 @@
 """A labelled sequence, first as it is found on disk and then as it is read."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from scnn.data.labels import Labels, Shape
 from scnn.errors import UserError
 
 SHOWN_PROBLEMS = 20
+Item = TypeVar("Item")
 
 
 class Problems(UserError):
@@ -103,3 +104,7 @@ class Clip:
         """The boxes as centre and size, in fractions of the frame."""
         centred = np.concatenate([self.boxes[:, :2] + self.boxes[:, 2:] / 2, self.boxes[:, 2:]], 1)
         return (centred / np.tile(self.size if self.sizes is None else self.sizes, 2)).astype(np.float32)
+
+
+def spread_over(items: Sequence[Item], count: int) -> list[Item]:
+    return [items[index] for index in np.unique(np.linspace(0, len(items) - 1, count).round().astype(int)) if items]

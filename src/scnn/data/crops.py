@@ -4,9 +4,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-NEAR_TARGET = 2 / 3  # the others lie anywhere, to show what is no target
+NEAR_TARGET = 2 / 3  # the others show what is no target
+WHERE_IT_MOVES = 0.75  # of those others, before a fixed camera; the rest lie anywhere
 MARGIN = 1.5  # cut larger first, so that augmentation has real pixels to shift into view
 TARGET_SIZES = 3  # the least that a window spans
+COARSE = 4  # the step between the pixels in which motion is looked for
 
 
 def side_for(least: int | None, targets: Tensor, height: int, width: int) -> int | None:
@@ -18,27 +20,38 @@ def side_for(least: int | None, targets: Tensor, height: int, width: int) -> int
     return side if MARGIN * side <= min(height, width) else None
 
 
-def _cut(frames: Tensor, targets: Tensor, corners: Tensor, side: int) -> tuple[Tensor, Tensor]:
-    size = targets.new_tensor(frames.shape[:2:-1])
-    pieces = [
-        own[..., y : y + side, x : x + side].movedim(1, -1)
-        for own, (x, y) in zip(frames, corners.tolist(), strict=True)
-    ]
-    centres = (targets[..., :2] * size - corners[:, None].to(size)) / side
-    moved = torch.cat([centres, targets[..., 2:4] * size / side], -1)
-    outside = ((centres < 0) | (centres > 1)).any(-1, keepdim=True)
-    return torch.stack(pieces).movedim(-1, 2), moved.masked_fill(outside, torch.nan)
+def moving_place(frame: np.ndarray, other: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """A pixel's x and y, drawn by how much it differs between two frames."""
+    first, second = (own[::COARSE, ::COARSE, 1].astype(np.float32) for own in (frame, other))
+    weights = np.cumsum(np.maximum(abs(first - second) - 8, 0.01), dtype=float)  # less is the codec's noise
+    row, column = divmod(int(np.searchsorted(weights, random.random() * weights[-1])), first.shape[1])
+    return COARSE * np.array([column, row])
 
 
-def drawn_windows(frames: Tensor, targets: Tensor, side: int, random: np.random.Generator) -> tuple[Tensor, Tensor]:
-    """Of frames [B, 1, 3, H, W], with their margin."""
-    size, wide = np.array(frames.shape[:2:-1]), int(MARGIN * side)
-    near = targets[:, 0, :2].numpy() * size + random.uniform(-0.3, 0.3, (len(frames), 2)) * side
-    anywhere = random.uniform(0, 1, near.shape) * size
-    centres = np.where((random.random((len(frames), 1)) < NEAR_TARGET) & ~np.isnan(near), near, anywhere)
-    return _cut(frames, targets, torch.from_numpy(np.clip(centres - wide / 2, 0, size - wide)).long(), wide)
+def corners(
+    targets: np.ndarray, size: np.ndarray, side: int, random: np.random.Generator, moving: np.ndarray | None = None
+) -> np.ndarray:
+    """Of windows with their margin, for one target's centre [B, 2] in each frame. `moving` has a place in each."""
+    jitter = random.uniform(-0.3, 0.3, targets.shape) * side
+    near, elsewhere = targets * size + jitter, random.uniform(0, 1, targets.shape) * size
+    chosen = (random.random((len(targets), 1)) < NEAR_TARGET) & ~np.isnan(near)
+    if moving is not None:
+        elsewhere = np.where(random.random((len(targets), 1)) < WHERE_IT_MOVES, moving + jitter, elsewhere)
+    wide = int(MARGIN * side)
+    return np.clip(np.where(chosen, near, elsewhere) - wide / 2, 0, size - wide).astype(int)
+
+
+def seen_through(targets: Tensor, size: np.ndarray, corners: np.ndarray, side: int) -> Tensor:
+    """Targets [B, ..., D], in fractions of the frame, in fractions of each one's window. Those outside it are NaN."""
+    scale, origins = targets.new_tensor(size), targets.new_tensor(corners).view(-1, *[1] * (targets.dim() - 2), 2)
+    centres = (targets[..., :2] * scale - origins) / side
+    moved = torch.cat([centres, targets[..., 2:4] * scale / side, targets[..., 4:]], -1)
+    return moved.masked_fill(((centres < 0) | (centres > 1)).any(-1, keepdim=True), torch.nan)
 
 
 def trimmed(frames: Tensor, targets: Tensor, side: int) -> tuple[Tensor, Tensor]:
     """Without the margin."""
-    return _cut(frames, targets, torch.full((len(frames), 2), (frames.shape[-1] - side) // 2), side)
+    wide = frames.shape[-1]
+    start = (wide - side) // 2
+    inner = frames[..., start : start + side, start : start + side].movedim(2, -1).contiguous().movedim(-1, 2)
+    return inner, seen_through(targets, np.array([wide, wide]), np.array([[start, start]]), side)

@@ -1,8 +1,9 @@
 """A dataset, ready for use: its clips and their split."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import torch
 from torch import Tensor
 
 from scnn.data import splits
+from scnn.data.camera import moving_share
 from scnn.data.clip import Entry, Listing, Problems
 from scnn.data.index import Index, Reading, read_index
 from scnn.data.lineage import Lineage, earlier_parts, lineage_of, respecting
@@ -54,12 +56,17 @@ def describe(description: Description) -> dict[str, Any]:
 
 
 class Dataset:
-    """`description` holds the config's `data.*` keys: a `_target_`, its arguments, and `split`."""
+    """`description` holds the config's `data.*` keys: a `_target_`, its arguments, and `split`.
 
-    def __init__(self, description: Description, cache: str | Path = "outputs/cache") -> None:
+    `kinds` are those of the labels that the task can learn from, its `labels`.
+    """
+
+    def __init__(
+        self, description: Description, cache: str | Path = "outputs/cache", kinds: Sequence[str] = ("box", "point")
+    ) -> None:
         self.cache = Path(cache)
         index = index_of(description, self.cache)
-        if problems := index.problems or index.obstacles:
+        if problems := index.problems or index.obstacles(kinds):
             raise Problems(problems)
         self.clips, self.notes, self.files = index.clips, index.notes, index.fingerprint
         self.method = method = splits.resolved(self.clips, description.get("split", splits.DEFAULT))
@@ -80,6 +87,11 @@ class Dataset:
             self.clips, respecting(self.parts, self.clips, other.ancestry, self.method == "video")
         )
         return other
+
+    @cached_property
+    def has_fixed_camera(self) -> bool:
+        """In most of the clips that have training frames."""
+        return moving_share([self.clips[index] for index in sorted({own.clip for own in self.split["train"]})]) < 0.5
 
     @property
     def fingerprint(self) -> str:
@@ -111,6 +123,7 @@ class Dataset:
             torch.from_numpy(clip.times[frames]),
             self.targets[segment.clip][frames],
             torch.from_numpy(clip.labelled[frames]),
+            clip.size,
         )
 
     def visible_targets(self, part: str) -> Tensor:

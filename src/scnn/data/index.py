@@ -1,7 +1,7 @@
 """From a dataset's folder to its clips. What was read is remembered until a file changes."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from hashlib import sha256
@@ -33,14 +33,20 @@ class Index:
     unread: list[Entry]
 
     @property
-    def obstacles(self) -> list[str]:
-        """What keeps these labels from being one target's boxes."""
+    def kind(self) -> str:
+        """Of the labels: `objects` if a frame has several, or else `point` or `box`."""
+        if any(clip.labels.has_several for clip in self.clips):
+            return "objects"
+        return "point" if any(clip.labels.has_points for clip in self.clips) else "box"
+
+    def obstacles(self, kinds: Sequence[str]) -> list[str]:
+        """What keeps these labels from a task that learns from those kinds."""
         found = []
-        if crowded := [clip for clip in self.clips if clip.labels.has_several]:
+        if "objects" not in kinds and (crowded := [clip for clip in self.clips if clip.labels.has_several]):
             choices = list_objects(clip.labels for clip in crowded)
             found.append(f"{crowded[0].entry.name} has several objects in a frame; pick the target with {choices}")
-        if points := [clip for clip in self.clips if clip.labels.has_points]:
-            found.append(f"{points[0].entry.name} is labelled with points, and task=box needs boxes")
+        if "point" not in kinds and (points := [clip for clip in self.clips if clip.labels.has_points]):
+            found.append(f"{points[0].entry.name} is labelled with points, and this task needs boxes; use task=point")
         return found
 
     @property

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,67 +16,12 @@ from scnn.data import crops
 from scnn.data.augmentation import Augmentation
 from scnn.data.cache import FrameCache
 from scnn.data.dataset import Dataset
+from scnn.data.drawing import Batch, Drawn, Step
 from scnn.data.lineage import Lineage
+from scnn.model.spec import DetectorSpec
+from scnn.targets import build
 
-FRAMES_FOR_A_SNIPPET = 16  # the whole frames that the per-frame network takes in its place, after crops
-
-
-class Batch(NamedTuple):
-    frames: Tensor  # [B, n, 3, H, W], from 0 to 255; unrelated frames have n = 1
-    targets: Tensor  # [B, n, ...]
-    times: Tensor  # [B, n]
-    labelled: Tensor  # [B, n]
-    seed: int
-    unrelated: bool
-
-
-class Step(NamedTuple):
-    seed: int
-    unrelated: bool
-
-
-@dataclass(eq=False)
-class Drawn(data.Dataset):
-    """A step's frames, from its seed alone, so that a resumed run sees what an unbroken one would."""
-
-    dataset: Dataset
-    cache: FrameCache
-    batch_frames: int
-    batch_snippets: int
-    span: int
-    every: int
-    crop: int | None = None
-
-    def __post_init__(self) -> None:
-        self.lengths = np.array([segment.stop - segment.start for segment in self.dataset.split["train"]])
-        self.labels = [self.dataset.labels(segment) for segment in self.dataset.split["train"]]
-        self.known = [np.flatnonzero(labels.labelled) for labels in self.labels]
-        self.weights = np.array([len(known) for known in self.known])
-
-    def __getitem__(self, step: Step) -> Batch:
-        random, every = np.random.default_rng(step.seed), self.every
-        count, length = self.batch_frames, 1
-        if not step.unrelated:
-            # Short segments take their turn at their own length; nothing is padded.
-            leader = random.choice(self.lengths, p=self.weights / self.weights.sum())
-            count = self.batch_snippets * (FRAMES_FOR_A_SNIPPET if self.span == 1 else 1)
-            length = min(self.span, (leader - 1) // every + 1)
-        reach = (length - 1) * every + 1
-        weights = self.weights * (self.lengths >= reach)
-        frames = np.empty((count, length, *self.cache.shape), np.uint8)
-        rows = []
-        for slot, chosen in enumerate(random.choice(len(weights), count, p=weights / weights.sum())):
-            (clip, start, _), labels = self.dataset.split["train"][chosen], self.labels[chosen]
-            # Each draw holds a labelled frame, anywhere in it.
-            first = random.choice(self.known[chosen]) - every * random.integers(length)
-            first = int(np.clip(first, 0, self.lengths[chosen] - reach))
-            self.cache.read(clip, range(start + first, start + first + reach, every), frames[slot])
-            rows.append([own[first : first + reach : every] for own in (labels.targets, labels.times, labels.labelled)])
-        targets, times, labelled = map(torch.stack, zip(*rows, strict=True))
-        drawn = torch.from_numpy(frames).movedim(-1, 2), targets
-        if self.crop and step.unrelated:
-            drawn = crops.drawn_windows(*drawn, self.crop, random)
-        return Batch(*drawn, times, labelled, *step)
+Augment = Callable[[Tensor, Tensor, int], tuple[Tensor, Tensor]]
 
 
 class Steps(data.DistributedSampler):
@@ -103,22 +49,25 @@ class VideoData(LightningDataModule):
     def __init__(
         self,
         dataset: Dataset,
-        height: int,
-        width: int,
-        span: int = 16,  # adjacent frames in a snippet; 1 for the per-frame network
+        spec: DetectorSpec,  # its size and its scheme say what is drawn
         every: int = 1,  # the step between a snippet's frames, and between detected frames in validation
         batch_frames: int = 64,
         batch_snippets: int = 4,
         per_frame_share: float = 0.75,  # the share of the steps, at the start, on unrelated frames
-        augment: Callable[[Tensor, Tensor, int], tuple[Tensor, Tensor]] | None = None,
+        augment: Augment | None = None,
         seed: int = 0,
         workers: int = 0,
         crop: int | None = None,  # the side of the windows that are cut from unrelated frames
+        crop_snippets: bool = False,  # whether they are cut from snippets too
+        noise: float = 0.0,  # sensor noise on training and validation frames, in grey levels
     ) -> None:
         super().__init__()
-        self.dataset, self.height, self.width, self.every = dataset, height, width, every
-        self.cache = FrameCache(dataset.clips, height, width, dataset.cache)
-        self.drawn = Drawn(dataset, self.cache, batch_frames, batch_snippets, span, every, crop)
+        self.dataset, self.height, self.width, self.every = dataset, spec.height, spec.width, every
+        self.cache, scheme = (
+            FrameCache(dataset.clips, spec.height, spec.width, dataset.cache),
+            build(spec.scheme, "scheme"),
+        )
+        self.drawn = Drawn(dataset, self.cache, batch_frames, batch_snippets, scheme, every, crop, crop_snippets, noise)
         self.per_frame_share, self.augment = per_frame_share, augment or Augmentation()
         self.seed, self.workers = seed, workers
         self.taken = 0  # steps so far
@@ -141,7 +90,7 @@ class VideoData(LightningDataModule):
         trainer: Any = self.trainer
         drawn = self.drawn
         count = math.ceil(drawn.lengths.sum() / (drawn.batch_frames * trainer.world_size))
-        only_unrelated = self.per_frame_share == 1 or (drawn.span == 1 and not drawn.crop)
+        only_unrelated = self.per_frame_share == 1 or (drawn.scheme.is_per_frame and not drawn.crop)
         unrelated = math.inf if only_unrelated else self.per_frame_share * _planned_steps(trainer, count) // 1
 
         def steps() -> Iterator[Step]:
@@ -175,10 +124,25 @@ class VideoData(LightningDataModule):
         if isinstance(batch, int):
             return batch
         self.taken += 1
-        frames, targets = self.augment(batch.frames, batch.targets, batch.seed)
-        if self.drawn.crop and batch.unrelated:
-            frames, targets = crops.trimmed(frames, targets, self.drawn.crop)
-        return batch._replace(frames=frames, targets=targets)
+        # A view places its own windows, so they keep their place and scale.
+        still = replace(self.augment, shift=0, scale=0) if isinstance(self.augment, Augmentation) else self.augment
+        views = {name: _augmented(own, still, None) for name, own in batch.views.items()}
+        return _augmented(batch, self.augment, self.drawn.crops(batch.unrelated))._replace(views=views)
+
+
+def _augmented(batch: Batch, augment: Augment, crop: int | None) -> Batch:
+    """The background goes along as one more frame, without a target."""
+    frames, targets, count = batch.frames, batch.targets, batch.frames.shape[1]
+    if batch.background is not None:
+        frames = torch.cat([frames, batch.background], 1)
+        targets = torch.cat([targets, torch.full_like(targets[:, :1], torch.nan)], 1)
+    if crop and isinstance(augment, Augmentation):
+        augment = partial(augment, margin=(frames.shape[-1] - crop) // 2)
+    frames, targets = augment(frames, targets, batch.seed)
+    if crop:
+        frames, targets = crops.trimmed(frames, targets, crop)
+    background = None if batch.background is None else frames[:, count:]
+    return batch._replace(frames=frames[:, :count], targets=targets[:, :count], background=background)
 
 
 def _planned_steps(trainer: Trainer, count: int) -> int:

@@ -26,13 +26,20 @@ class CachedFrame:
     time: float
     noise: float
 
-    @cached_property
-    def pixels(self) -> Tensor:
-        pixels = torch.from_numpy(self.cache.read(self.clip, [self.number])[0])
+    def _sensed(self, cache: FrameCache) -> Tensor:
+        pixels = torch.from_numpy(cache.read(self.clip, [self.number])[0])
         if not self.noise:
             return pixels
         seeded = torch.Generator().manual_seed(self.clip * 1_000_003 + self.number)  # all methods meet the same noise
         return torch.randn(pixels.shape, generator=seeded).mul_(self.noise).add_(pixels).round_().clamp_(0, 255).byte()
+
+    @cached_property
+    def pixels(self) -> Tensor:
+        return self._sensed(self.cache)
+
+    @cached_property
+    def original(self) -> np.ndarray:
+        return self._sensed(self.cache.originals).numpy()
 
 
 def replay(
@@ -40,7 +47,7 @@ def replay(
 ) -> Iterator[CachedFrame]:
     """The segment, after as many of the frames before it as make its snippets and the gaps between keys whole.
 
-    `noise` is the deviation of Gaussian noise added to each resized frame, in grey levels.
+    `noise` is the deviation of Gaussian noise added to each frame, after any resizing, in grey levels.
     """
     gaps = max(span - 1, math.ceil((segment.stop - segment.start - 1) / every))
     first, times = max(dataset.run_start(segment), segment.stop - 1 - gaps * every), dataset.clips[segment.clip].times

@@ -34,11 +34,18 @@ def choose_device(name: str) -> torch.device:
     return torch.device(name)
 
 
+def has_bfloat16(device: torch.device) -> bool:
+    """In hardware. Elsewhere it is emulated, and slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return "avx512_bf16" in processor()["flags"].split() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
 def choose_dtype(device: torch.device, precision: str = "auto") -> torch.dtype:
-    has_bfloat16 = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
+    offered = device.type == "cuda" and has_bfloat16(device)
     if precision == "auto":
-        return torch.bfloat16 if has_bfloat16 else torch.float32
-    if precision not in PRECISIONS or (precision == "bfloat16" and not has_bfloat16):
+        return torch.bfloat16 if offered else torch.float32
+    if precision not in PRECISIONS or (precision == "bfloat16" and not offered):
         raise UserError(f"precision must be auto, float32 or, on a GPU that has it, bfloat16; not {precision!r}")
     return PRECISIONS[precision]
 

@@ -96,6 +96,14 @@ class Kernels:
         self._kernel("planes", LANES=lanes)(arguments, snippets, height * width * colours // lanes)
         return planes, noise
 
+    def change(self, frames: Tensor, stack: int, gain: int, scale: Tensor, shift: Tensor) -> Tensor:
+        """The planes of `input=change`, with `stack` frames to a pass or else one. For a CPU."""
+        snippets, span, height, width, _ = frames.shape
+        planes = self._images(snippets * span // (stack or 1), 3 + (stack or 3), height, width)
+        arguments = native.pack(height, width, input=frames, scale=scale, shift=shift, output=planes)
+        self._kernel("change_cpu", SPAN=span, STACK=stack, GAIN=gain)(arguments, snippets, height)
+        return planes
+
     def rectify(
         self,
         given: tuple[Tensor, Tensor | None],

@@ -12,14 +12,16 @@ import torch
 from torch import Tensor, fx, nn
 from torch.fx.experimental.proxy_tensor import make_fx
 
+from scnn.canonical.extraction import cosine_sources
 from scnn.canonical.form import Canonical, mix
 from scnn.engine.fusion import fold, fuse, is_plain_convolution
 from scnn.engine.layers import Convolution, FormConvolution
 from scnn.engine.operations import REGISTER_FRAMES, Kernels, Packed
 from scnn.model.detector import Detector, Forward
 from scnn.network.convert import Program
-from scnn.schemes import Snippet
+from scnn.schemes import Scheme, Snippet, Stack
 from scnn.schemes.base import Planes
+from scnn.schemes.change import GAIN, form_with_change
 
 
 def plain(detector: Detector, dtype: torch.dtype) -> Forward:
@@ -73,19 +75,34 @@ def fused(detector: Detector, dtype: torch.dtype, cache: Path, *, in_library: bo
     example = _tensors(detector.stages.encode(frames))[0]
     traced = fuse(fold(detector.backbone, scheme.rule), kernels, example, in_library).to(dtype)
     stages = replace(stages, backbone=_runnable(traced, scheme.rule))
-    if type(scheme).encode is Snippet.encode:
-        scale, shift = (values.flatten().repeat(16) for values in (detector.pixel_scale, detector.pixel_shift))
-        stages = replace(stages, encode=partial(_encode, kernels, scale, shift), capturable=True)
+    if (encode := _encoder(detector, kernels)) is not None:
+        stages = replace(stages, encode=encode, capturable=True)
     if type(scheme).spread is Snippet.spread and scheme.m and is_plain_convolution(first):
         stages = replace(stages, spread=_unmixing(first, dtype))
     return stages
 
 
-def _encode(kernels: Kernels, scale: Tensor, shift: Tensor, frames: Tensor) -> Planes:
+def _encoder(detector: Detector, kernels: Kernels) -> Callable[[Tensor], Planes] | None:
+    """The kernels that stand in for the scheme's `encode`, if there are any."""
+    scheme, own = detector.scheme, type(detector.scheme).encode
+    scale, shift = (values.flatten().repeat(16) for values in (detector.pixel_scale, detector.pixel_shift))
+    if own not in (Scheme.encode, Snippet.encode, Stack.encode):
+        return None
+    if scheme.input == "change" and not scheme.m:
+        if kernels.device.type != "cpu":
+            return None
+        stack = scheme.lesson if own is Stack.encode else 0
+        return lambda frames: kernels.change(frames.movedim(2, -1).contiguous(), stack, GAIN, scale, shift)
+    fixed = cosine_sources(scheme.span, scheme.m).to(scale.device) if scheme.m and scheme.takes_plain_frames else None
+    encode: Callable[[Tensor], Any] = partial(_encode, kernels, scale, shift, fixed)
+    return encode if scheme.input == "rgb" else lambda frames: form_with_change(encode(frames))
+
+
+def _encode(kernels: Kernels, scale: Tensor, shift: Tensor, fixed: Tensor | None, frames: Tensor) -> Planes:
     frames = frames.movedim(2, -1).contiguous()
     if not kernels.m:
-        return kernels.planes(frames, None, scale, shift)[0]
-    sources = kernels.sources(frames)
+        return kernels.planes(frames.flatten(0, 1)[:, None], None, scale, shift)[0]
+    sources = kernels.sources(frames) if fixed is None else fixed.repeat(len(frames), 1, 1)
     return Packed(*kernels.planes(frames, sources, scale, shift), sources)
 
 

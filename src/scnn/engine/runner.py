@@ -17,7 +17,7 @@ from scnn.engine.hardware import choose_device, choose_dtype
 from scnn.engine.operations import Kernels
 from scnn.errors import require_choice
 from scnn.model.detector import Detector, Forward
-from scnn.schemes.streaming import Frame, stacked
+from scnn.schemes.streaming import Frame, Passes, stacked
 
 ENGINES = ("auto", "compiled", "eager", "kernels", "inductor")
 # What `engine=compiled` asks for. The GPU kernels have never run on a GPU, so there they must be named.
@@ -110,6 +110,13 @@ class Runner:
         name = engine.name_for(detector)
         self.fixed_batch = name == "inductor" or (name == "kernels" and engine.device.type == "cuda")
         self.replay: Callable[[], Tensor] | None = None
+        self.views = {name: Runner(view, engine) for name, view in detector.views.items()}
+
+    def passes(self, frames: int | None = None) -> Passes:
+        """With about this many frames a call, where the engine allows."""
+        batch = self.batch if frames is None else max(1, frames // self.span)
+        views = {name: view.passes(frames) for name, view in self.views.items()}
+        return Passes(self.detect, min(batch, self.batch) if self.fixed_batch else batch, views)
 
     def detect(self, snippets: Sequence[Sequence[Frame]]) -> Tensor:
         return self(stacked(snippets))

@@ -93,6 +93,15 @@ class Composer:
                     raise MissingConfigException("", f"{group}/{choices[group]}")
         return config
 
+    def chosen_task(self, overrides: Sequence[str]) -> list[str]:
+        """The override that `task=auto` stands for. It is a choice of group, since a task brings its own defaults."""
+        job = self.job(overrides)
+        if job.names["task"] != "auto" or job.config.data["_target_"] == "scnn.data.sources.demo":
+            return ["task=box"] * (job.names["task"] == "auto")
+        from scnn.data.dataset import index_of
+
+        return [f"task={index_of(job.config.data | {'name': job.names['data']}, job.config.cache).kind}"]
+
     def job(self, overrides: Sequence[str], number: int = 0) -> Job:
         """As it will be once Hydra runs it."""
         config, before = self.compose(overrides), HydraConfig.instance().cfg

@@ -1,10 +1,14 @@
 """How long a run will take, from a few trial passes on this machine."""
 
 from collections.abc import Callable
+from functools import partial
 from time import perf_counter
 
 import torch
+from pytorch_lightning.utilities import move_data_to_device
 
+from scnn.data.drawing import Step
+from scnn.engine.hardware import has_bfloat16
 from scnn.experiment.run import Run
 
 TIMING_SECONDS, TIMING_SNIPPETS = 5, 40  # about what timing a run takes, beside and in passes
@@ -19,35 +23,29 @@ def _seconds(call: Callable[[], torch.Tensor]) -> float:
 
 def expected_minutes(run: Run, device: torch.device, done: int) -> float:
     """Of what is left after `done` steps."""
-    settings, recipe, spec, span = run.trainer, run.config.recipe, run.spec, run.scheme.span
+    settings, scheme = run.trainer, run.scheme
     steps = run.steps_in_an_epoch * settings["max_epochs"]
     steps = min(steps, settings["max_steps"]) if settings.get("max_steps", 0) > 0 else steps
-    unrelated = steps if span == 1 and not run.crop else int(run.per_frame_share * steps)
+    unrelated = steps if scheme.is_per_frame and not run.crop else int(run.per_frame_share * steps)
+    data = run.data(run.spec, run.config.detect_every, on_gpu=False, per_frame_share=0)
+    mixed = torch.autocast(device.type, torch.bfloat16, settings["precision"] == "auto" and has_bfloat16(device))
     with torch.random.fork_rng([]):
-        stages = run.detector().to(device).eval().stages
+        module = run.module(run.spec).to(device)
 
-        def step(count: int, length: int, height: int, width: int, learn: bool = True) -> float:
-            frames = 255 * torch.rand(count, length, height, width, 3, device=device).movedim(-1, 2)
+        def step(first_stage: bool) -> torch.Tensor:
+            drawn = move_data_to_device(data.drawn[Step(0, first_stage)], device)
+            with mixed:
+                loss = module.terms(data.on_after_batch_transfer(drawn, 0))["loss"]
+            loss.backward()
+            return loss
 
-            def call() -> torch.Tensor:
-                with torch.set_grad_enabled(learn):
-                    total = stages.raw(stages.encode(frames)).sum()
-                if learn:
-                    total.backward()
-                return total
+        def look() -> torch.Tensor:
+            with torch.no_grad():
+                return module.eval()(255 * torch.rand(1, scheme.span, *run.size, 3, device=device).movedim(-1, 2)).sum()
 
-            return _seconds(call)
-
-        whole, tried = (spec.height, spec.width), min(16, recipe.batch_frames)
-        seconds = 0.0
-        if unrelated > done:
-            one = step(tried, 1, *((run.crop, run.crop) if run.crop else whole))
-            seconds += (unrelated - done) * one * recipe.batch_frames / tried
-        if steps > max(done, unrelated):
-            seconds += (
-                (steps - max(done, unrelated)) * step(1 if span > 1 else 16, span, *whole) * recipe.batch_snippets
-            )
-        frame = step(1 if span > 1 else 16, span, *whole, learn=False) / (span if span > 1 else 16)
+        left = {True: unrelated - done, False: steps - max(done, unrelated)}
+        seconds = sum(count * _seconds(partial(step, kind)) for kind, count in left.items() if count > 0)
+        frame = _seconds(look) / scheme.span / (module.detector.ceiling / 2 if scheme.views else 1)
     frames = {part: sum(stop - start for _, start, stop in own) for part, own in run.dataset.split.items()}
     validations = 2 + (steps - done) / run.steps_in_an_epoch / (settings.get("check_val_every_n_epoch") or 1)
     passes = validations * frames["val"] + frames["test"] + 16 * TIMING_SNIPPETS

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from scnn.engine.hardware import gpu_count, usable_cores
 from scnn.errors import UserError, require_range
-from scnn.experiment.schema import MOST_PIXELS, Job
+from scnn.experiment.schema import MOST_PIXELS, Job, Size
 from scnn.model.checkpoint import Checkpoint
 from scnn.model.detector import Detector
 from scnn.model.spec import DetectorSpec
@@ -22,24 +22,24 @@ if TYPE_CHECKING:  # these take seconds to import
     from scnn.data.module import VideoData
     from scnn.training.module import DetectorModule
 
-OPEN_PIXELS = 384 * 216
 MOST_EPOCHS, VALIDATIONS = 60, 2
 located = cache(locate)
 
 
 @cache
-def open_dataset(description: str, folder: Path) -> "Dataset":
+def open_dataset(description: str, folder: Path, kinds: tuple[str, ...]) -> "Dataset":
     from scnn.data.dataset import Dataset
 
-    dataset = Dataset(json.loads(description), folder)
+    dataset = Dataset(json.loads(description), folder, kinds)
     dataset.require("train", "val", "test")
     return dataset
 
 
-def input_size(height: int | None, width: int | None, frames: list[tuple[int, int]]) -> tuple[int, int]:
+def input_size(size: Size, frames: list[tuple[int, int]]) -> tuple[int, int]:
     """A side that is left open follows the median shape of these widths and heights."""
+    height, width = size.height, size.width
     across, down = sorted(frames, key=lambda size: size[0] / size[1])[len(frames) // 2]
-    zoom = height / down if height else width / across if width else min(1, (OPEN_PIXELS / (across * down)) ** 0.5)
+    zoom = height / down if height else width / across if width else min(1, (size.pixels / (across * down)) ** 0.5)
     return height or max(32, 16 * round(zoom * down / 16)), width or max(32, 16 * round(zoom * across / 16))
 
 
@@ -76,7 +76,7 @@ class Parts:
             return height, width
         if self.start is not None and not (height or width):
             return self.start.spec.height, self.start.spec.width
-        height, width = input_size(height, width, [clip.size for clip in self.dataset.clips])
+        height, width = input_size(self.config.size, [clip.size for clip in self.dataset.clips])
         require_range("size.height x size.width", height * width, 64, MOST_PIXELS)
         return height, width
 
@@ -106,8 +106,17 @@ class Parts:
         return side_for(least, self.dataset.visible_targets("train"), *self.size)
 
     @cached_property
+    def input(self) -> str:
+        """`auto` follows the starting checkpoint, or else the camera."""
+        if self.config.input != "auto":
+            return self.config.input
+        if self.start is not None:
+            return self.start.spec.scheme.get("input", "rgb")
+        return "change" if self.config.data.get("root") and self.dataset.has_fixed_camera else "rgb"
+
+    @cached_property
     def spec(self) -> DetectorSpec:
-        """`scnn.*`, `size.hidden` and `loss.*` go to the scheme, the head and the task, where those take them."""
+        """`scnn.*` and `input` go to the scheme, `size.hidden` to the head and `loss.*` to the task."""
         config = self.config
         return DetectorSpec(
             backbone=_without(config.backbone, "weights", "imagenet", "mean", "std"),
@@ -115,7 +124,7 @@ class Parts:
             width=self.size[1],
             head=offered(_without(config.head, "stride"), "head", hidden=config.size.hidden),
             task=offered(config.task, "task", **config.loss),
-            scheme=offered(config.scheme, "scheme", **asdict(config.scnn)),
+            scheme=offered(config.scheme, "scheme", **asdict(config.scnn), input=self.input),
             stride=config.head.get("stride"),
             **self._pixel_statistics(),
         )
@@ -157,7 +166,8 @@ class Parts:
     @cached_property
     def dataset(self) -> "Dataset":
         description = self.config.data | {"name": self.job.names["data"]}
-        dataset = open_dataset(json.dumps(description), self.config.cache.absolute())
+        kinds = getattr(resolve(self.config.task, "task"), "labels", ("box", "point"))
+        dataset = open_dataset(json.dumps(description), self.config.cache.absolute(), tuple(kinds))
         if self.start is not None:
             from scnn.data.inheritance import inherited
 
@@ -184,14 +194,13 @@ class Parts:
             module.start_from(self.start)
         return module
 
-    def data(self, span: int, every: int, on_gpu: bool, per_frame_share: float) -> "VideoData":
+    def data(self, spec: DetectorSpec, every: int, on_gpu: bool, per_frame_share: float) -> "VideoData":
         from scnn.data.module import VideoData
 
         config = self.config
         return VideoData(
             self.dataset,
-            *self.size,
-            span,
+            spec,
             every,
             config.recipe.batch_frames,
             config.recipe.batch_snippets,
@@ -201,4 +210,6 @@ class Parts:
             # On a CPU, workers would only take cores from the network.
             workers=min(2, usable_cores() - 1) * on_gpu if config.workers == "auto" else config.workers,
             crop=self.crop,
+            crop_snippets=config.recipe.crop_snippets,
+            noise=config.recipe.noise,
         )

@@ -26,7 +26,9 @@ def check(runs: Sequence[Run]) -> None:
     for run in distinct(
         lambda run: [asdict(run.spec.changed(m=0, N=0)), run.scheme.rule, run.config.init, run.pretrained]
     ):
-        _try_network(run.detector())
+        detector = run.detector()
+        for network in (detector, *detector.views.values()):
+            _try_network(network)
 
     for run in distinct(lambda run: run.config.data):
         if run.config.data.get("root") is not None:  # synthetic clips are made only once all else has passed
@@ -50,6 +52,9 @@ def check(runs: Sequence[Run]) -> None:
             console.print(f"Note: {note}")
     for run in distinct(lambda run: [run.config.data, run.spec.height, run.spec.width]):
         FrameCache(run.dataset.clips, run.spec.height, run.spec.width, run.config.cache)
+    for run in distinct(lambda run: [run.config.data, bool(run.scheme.views)]):
+        if run.scheme.views:
+            FrameCache(run.dataset.clips, None, None, run.config.cache)
 
 
 def check_same_network(run: Run, parent: Run) -> None:

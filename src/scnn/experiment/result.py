@@ -57,6 +57,7 @@ class Measurement:
         self.name = digest([self.choices, self.machine])
         # Accuracy does not depend on the count of threads, which differs while jobs share a device.
         self.scoring = digest([self.choices, self.engine.precision, device.type, own_code(*MEASURING_CODE)])
+        self.scored: dict[tuple[int, str, float], Result] = {}  # by detect_every, part and noise
         self.latest, self.untimed = run.folder / "result.json", run.folder / f"untimed-{self.scoring}.json"
 
     def _shelf(self, name: str) -> Path:
@@ -92,7 +93,7 @@ class Measurement:
         config = self.run.config
         return (
             config.scoring.skipping
-            if self.run.scheme.span == config.detect_every == 1 and not config.scoring.every
+            if self.run.scheme.is_per_frame and config.detect_every == 1 and not config.scoring.every
             else []
         )
 
@@ -120,7 +121,8 @@ class Measurement:
         result: Result = (
             described(run) | scorer.computation | {"choices": run.choices | self.choices} | read_json(run.trained)
         )
-        result |= scorer.score(parts["test"]) | {"blind": scorer.blind(parts["test"])}
+        result |= (tested := scorer.score(parts["test"])) | {"blind": scorer.blind(parts["test"])}
+        self.scored[scorer.every, "test", 0.0] = tested
         result |= {"validation": self.best.run["validation"], "objective": task.objective}
         trials = {"val": ("val", 0.0), "test": ("test", 0.0)} | ({"noisy": ("test", noise)} if noise else {})
         points = self._points(run.config.scoring.every, trials)
@@ -131,7 +133,8 @@ class Measurement:
         for own in {self.scorers[every].every: self.scorers[every] for every in steps}.values():
             points.append({"every": own.every, "N": own.computation["N"], "m": own.computation["m"]})
             for name, (part, level) in trials.items():
-                scores = replace(own, noise=level).score(self.run.dataset.split[part])
+                scores = self.scored.get((own.every, part, level))
+                scores = scores or replace(own, noise=level).score(self.run.dataset.split[part])
                 points[-1][name] = {key: scores[key] for key in (*own.runner.detector.task.headline, "clips")}
         return points
 

@@ -11,14 +11,15 @@ from scnn.experiment.schema import flatten
 from scnn.files import content_digest, digest
 from scnn.provenance import own_code, users_code
 
-TRAINING_CODE = ("canonical/*.py", "network/**/*.py", "tasks/**/*.py", "schemes/*.py", "model/*.py", "data/**/*.py")
-TRAINING_CODE += ("training/*.py", "experiment/parts.py", "experiment/train*.py", "targets.py")  # type: ignore[assignment]
+TRAINING_CODE = ("canonical/*.py", "network/**/*.py", "tasks/**/*.py", "schemes/**/*.py", "model/*.py", "data/**/*.py")
+TRAINING_CODE += ("training/*.py", "experiment/parts.py", "experiment/train*.py", "targets.py", "linking.py")  # type: ignore[assignment]
+# Some of these act only through other keys.
 WITHOUT_EFFECT = re.compile(
     r"(outputs|workers|wandb|sweep|logger|force|engine|scoring|seed|data\.(root|split)|(data|size|recipe)\.name"
-    r"|recipe\.(tuning_epochs|epochs|steps|gpu_steps|pretrained)|backbone\.imagenet|size\.stride"  # as other keys
+    r"|recipe\.(tuning_epochs|epochs|steps|gpu_steps|pretrained)|backbone\.imagenet|size\.(stride|pixels)"
     r"|trainer\.(accelerator|enable_progress_bar|enable_model_summary|log_every_n_steps))(\..*)?"
 )
-SNIPPETS_ONLY = re.compile(r"scnn\.(N|rule|norm|ica)|loss\.fit|recipe\.batch_snippets")
+SNIPPETS_ONLY = re.compile(r"scnn\.(N|rule|norm|ica|basis)|loss\.fit|recipe\.batch_snippets")
 AFTER_THE_STAGE = re.compile(r"scnn\..*|scheme\..*|loss\.fit|recipe\.batch_snippets|detect_every")
 
 
@@ -28,13 +29,15 @@ class Run(Parts):
         """All but the seed that changes the training. Files count by what they hold, not by where they lie."""
         sections = asdict(self.config) | {"trainer": self.trainer}
         sections["size"] |= {"height": self.size[0], "width": self.size[1]}
-        values = flatten(sections) | {"recipe.per_frame_share": self.per_frame_share}
+        values = flatten(sections) | {"recipe.per_frame_share": self.per_frame_share, "input": self.input}
         choices = {
             key: value
             for key, value in values.items()
-            if not (WITHOUT_EFFECT.fullmatch(key) or (self.scheme.span == 1 and SNIPPETS_ONLY.fullmatch(key)))
+            if not (WITHOUT_EFFECT.fullmatch(key) or (self.scheme.is_per_frame and SNIPPETS_ONLY.fullmatch(key)))
         }
-        if self.scheme.span == 1 and self.config.recipe.crop:  # its last steps take as many whole frames as an SCNN's
+        if self.scheme.span > 1:
+            choices["scnn.N"] = self.config.scnn.N
+        if self.scheme.is_per_frame and self.config.recipe.crop:  # its last steps take as many frames as an SCNN's
             choices["recipe.batch_snippets"] = self.config.recipe.batch_snippets
         del choices["recipe.lr" if self.config.init else "recipe.tuning_lr"]
         for part in sections.keys() - {"logger"}:
@@ -50,9 +53,9 @@ class Run(Parts):
 
     @property
     def method(self) -> str:
-        scheme, name = self.scheme, self.job.names["scheme"]
-        statistical = "per-frame" if scheme.m is None else f"m{scheme.m}-N{scheme.span}-{scheme.rule}"
-        words = statistical if name == "snippet" else name if scheme.m is None else f"{name}-{statistical}"
+        scheme, name = self.scheme.describe(), self.job.names["scheme"]
+        statistical = "per-frame" if scheme["m"] is None else "m{m}-N{N}-{rule}".format(**scheme)
+        words = statistical if name == "snippet" else name if scheme["m"] is None else f"{name}-{statistical}"
         return f"{self.job.names['backbone']}-{words}-seed{self.config.seed}"
 
     @property
@@ -71,7 +74,7 @@ class Run(Parts):
         if not (self.per_frame_share and self.trainer["max_epochs"]):
             return None
         shared = {key: value for key, value in self.choices.items() if not AFTER_THE_STAGE.fullmatch(key)}
-        return self.config.cache.parent / "stages" / digest([shared, self.config.seed])
+        return self.config.cache.parent / "stages" / digest([shared, self.spec.stage.scheme, self.config.seed])
 
     @property
     def best(self) -> Path:

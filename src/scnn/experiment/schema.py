@@ -12,6 +12,7 @@ from omegaconf.errors import ConfigAttributeError, ConfigKeyError, MissingMandat
 from scnn.engine.runner import ENGINES
 from scnn.errors import UserError, first_line, require_choice, require_range
 from scnn.experiment.overrides import escaped
+from scnn.schemes.change import INPUTS
 
 Typed = TypeVar("Typed")
 
@@ -23,6 +24,7 @@ class Scnn:
     rule: str
     norm: str
     ica: bool
+    basis: str = "ica"
 
 
 @dataclass
@@ -41,6 +43,8 @@ class Recipe:
     per_frame_share: float
     pretrained: bool = False
     crop: int | None = None
+    crop_snippets: bool = False
+    noise: float = 0.0
     steps: int = 2000
     gpu_steps: int = 20000
     name: str = ""
@@ -53,6 +57,7 @@ class Size:
     channels: float
     hidden: int
     stride: int = 16
+    pixels: int = 384 * 216  # to aim for, where both sides are open
     name: str = ""
 
 
@@ -81,6 +86,7 @@ class Sweep:
     baseline: bool
     real_data: list[str]
     variants: dict[str, Any]
+    only_for: dict[str, list[str]]  # by variant, what the footage must be for it to run
     variant: str | None  # the one that this job is
     launch: str | None  # tells the jobs of one `force=true` command from earlier ones
 
@@ -110,11 +116,13 @@ class RunConfig:
     init: str | None
     force: bool
     detect_every: int
+    input: str
     workers: Any
     wandb: Wandb = field(default_factory=Wandb)
 
     def __post_init__(self) -> None:
         require_choice("engine", self.engine, ENGINES)
+        require_choice("input", self.input, ("auto", *INPUTS))
         if self.trainer.get("max_epochs") is None:
             self.trainer["max_epochs"] = self.recipe.epochs if self.init is None else self.recipe.tuning_epochs
         values = flatten(asdict(self))
@@ -152,12 +160,12 @@ class Job:
 
 MOST_PIXELS, MOST_BATCH_PIXELS = 2048 * 2048, 2**29
 RANGES = {
-    (0, math.inf): "scoring.noise",
+    (0, math.inf): "scoring.noise recipe.noise",
     (1e-12, math.inf): "recipe.lr recipe.tuning_lr",
     (0, 1): "recipe.per_frame_share",
     (0.01, 16): "size.channels",
     (8, 4096): "size.height size.width recipe.crop",
-    (1, 10**9): "recipe.steps recipe.gpu_steps",
+    (1, 10**9): "recipe.steps recipe.gpu_steps size.pixels",
     (1, 4096): "size.hidden head.stride recipe.batch_snippets detect_every sweep.jobs_per_device",
     (2, 65536): "recipe.batch_frames",
     (3, 20_000): "data.clips",

@@ -29,6 +29,11 @@ class Planned:
     parent: "Planned | None"  # the variant that it starts from
 
 
+def _suits(run: Run, needs: Sequence[str]) -> bool:
+    """Each need is a task's name, or `fixed` or `moving` for the camera."""
+    return set(needs) <= {run.job.names["task"], "fixed" if run.dataset.has_fixed_camera else "moving"}
+
+
 def plan(composer: Composer, config: DictConfig, given: Sequence[str]) -> list[Planned]:
     """The command line replaces an axis of `hydra.sweeper.params`, and a variant wins over both."""
     params: Any = OmegaConf.to_container(config.hydra.sweeper.params or OmegaConf.create())
@@ -42,10 +47,13 @@ def plan(composer: Composer, config: DictConfig, given: Sequence[str]) -> list[P
         return f"scnn.m=null,{','.join(values)}" if lacking and config.sweep.baseline else axis
 
     for point in syntax.grid(list(map(with_baseline, syntax.merged(own_grid, given)))):
+        point = syntax.merged(point, composer.chosen_task(point))
         composed, siblings = composer.compose(point), dict[str | None, Planned]()
         base = [] if composed.hydra.runtime.choices.data == "demo" else list(composed.sweep.real_data)
         for name, changes in (composed.sweep.variants or {None: []}).items():
             if changes is None:  # null leaves a variant out
+                continue
+            if (needs := composed.sweep.only_for.get(name)) and not _suits(Run(composer.job(point)), needs):
                 continue
             named = [] if name is None else [f"sweep.variant={syntax.quoted(str(name))}"]
             overrides = syntax.merged(base, point, [syntax.normalised(item) for item in changes], named)

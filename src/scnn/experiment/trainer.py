@@ -17,7 +17,7 @@ from pytorch_lightning.plugins.environments import ClusterEnvironment
 from pytorch_lightning.strategies import StrategyRegistry
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
-from scnn.engine.hardware import choose_dtype, gpu_count
+from scnn.engine.hardware import gpu_count, has_bfloat16
 from scnn.errors import UserError, first_line, require_choice
 from scnn.experiment.ranks import cluster_plugins
 from scnn.targets import argument, build, resolve
@@ -86,7 +86,7 @@ def make_trainer(
     on_gpu = settings["accelerator"] != "cpu" and (gpu_count() > 0 or settings["accelerator"] != "auto")
     chosen: dict[str, Any] = {"accelerator": "cuda" if on_gpu else "cpu", "default_root_dir": folder}
     if settings["precision"] == "auto":
-        mixed = on_gpu and torch.cuda.is_available() and choose_dtype(torch.device("cuda")) == torch.bfloat16
+        mixed = (not on_gpu or torch.cuda.is_available()) and has_bfloat16(torch.device(chosen["accelerator"]))
         chosen["precision"] = "bf16-mixed" if mixed else "32-true"
     defaults: dict[str, Any] = {
         "enable_progress_bar": sys.stdout.isatty(),

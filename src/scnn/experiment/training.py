@@ -43,10 +43,10 @@ def train_stage(run: Run, loggers: Sequence[Logger]) -> None:
     """The per-frame network, for the first steps of the run's own schedule."""
     assert run.stage is not None
     saving = Handover(run.stage / HANDOVER, run.stage / "last.ckpt", run.per_frame_share)
-    trainer, module = _prepare(run, run.spec.twin, run.stage, saving)
+    trainer, module = _prepare(run, run.spec.stage, run.stage, saving)
     checkpoint, rows = resumed_from(run)
     trainer.loggers = [*loggers, History(run.stage / METRICS, rows)]
-    data = run.data(1, 1, trainer.strategy.root_device.type == "cuda", per_frame_share=1)
+    data = run.data(run.spec.stage, 1, trainer.strategy.root_device.type == "cuda", per_frame_share=1)
     trainer.fit(module, data, ckpt_path=checkpoint, weights_only=True)
     saving.last.unlink(missing_ok=True)
 
@@ -55,9 +55,7 @@ def train(run: Run, loggers: Sequence[Logger]) -> dict[str, float]:
     """Returns the frames and seconds spent, those of the stage included."""
     trainer, module = _prepare(run, run.spec, run.folder, BestAndLast(run.best, run.last))
     checkpoint, rows = resumed_from(run)
-    data = run.data(
-        run.scheme.span, run.config.detect_every, trainer.strategy.root_device.type == "cuda", per_frame_share=0
-    )
+    data = run.data(run.spec, run.config.detect_every, trainer.strategy.root_device.type == "cuda", per_frame_share=0)
     if run.stage is not None and checkpoint not in (run.last, run.stage / HANDOVER):
         raise UserError(f"{run.stage} was emptied while this run needed it; run the same command again")
     if checkpoint != run.last and (checkpoint or run.start):  # so that tuning is kept only where it helps

@@ -4,6 +4,7 @@ import json
 import logging
 import warnings
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +13,7 @@ from scnn.canonical.form import Canonical
 from scnn.errors import UserError, first_line
 from scnn.files import atomic
 from scnn.model.detector import Detector
+from scnn.schemes.change import form_with_change
 
 LARGEST_BOX_ERROR = 1e-3  # in fractions of the frame
 
@@ -28,20 +30,21 @@ class _Graph(nn.Module):
         if sources is None:
             return detector(planes[None])[0]
         form = Canonical(planes[:1], planes[None, 1:], None if noise_var is None else noise_var[None], sources[None])
-        return detector.stages.detect(form.affine(detector.pixel_scale, detector.pixel_shift))
+        form = form.affine(detector.pixel_scale, detector.pixel_shift)
+        return detector.stages.detect(form_with_change(form) if detector.scheme.input == "change" else form)
 
 
 def graph_inputs(detector: Detector, frames: Tensor) -> dict[str, Tensor]:
     """The graph's inputs for one snippet [N, 3, H, W] of pixels from 0 to 255."""
-    form = detector.scheme.encode(frames[None], torch.ones(()), torch.zeros(()))
-    if not isinstance(form, Canonical):
+    if detector.scheme.takes_plain_frames:
         return {"frames": frames}
-    inputs = {"planes": torch.cat([form.mean, form.sens[0]]), "sources": form.require_sources()[0]}
-    return inputs | ({"noise_var": form.noise_or_zeros()[0]} if detector.scheme.rule == "moments" else {})
+    form: Any = detector.scheme.encode(frames[None], torch.ones(()), torch.zeros(()))
+    inputs = {"planes": torch.cat([form.mean, form.sens[0]])[:, :3], "sources": form.require_sources()[0]}
+    return inputs | ({"noise_var": form.noise_or_zeros()[0, :3]} if detector.scheme.rule == "moments" else {})
 
 
 def export(detector: Detector, path: Path) -> dict[str, list[int]]:
-    """Write the graph, after checking it with onnxruntime. Returns its inputs' shapes."""
+    """Write the graph, after checking it with onnxruntime. Returns the shapes of its inputs and its output."""
     spec, scheme = detector.spec, detector.scheme
     if scheme.norm == "paper":
         raise UserError("scnn.norm=paper cannot be exported: its boxes depend on FastICA's exact rotation")
@@ -75,7 +78,7 @@ def export(detector: Detector, path: Path) -> dict[str, list[int]]:
         scratch.write_bytes(program.model_proto.SerializeToString())
         session = onnxruntime.InferenceSession(scratch, providers=["CPUExecutionProvider"])
         boxes = session.run(None, {name: value.numpy() for name, value in inputs.items()})[0]
-        error_size = (torch.from_numpy(boxes) - graph(*inputs.values())).abs().amax(1).median()
+        error_size = (torch.from_numpy(boxes) - graph(*inputs.values())).abs().amax(-1).median()
         if not error_size <= LARGEST_BOX_ERROR:  # the median, since a near tie between cells may fall either way
             raise UserError(f"the exported graph's boxes differ from the detector's by {error_size:.2g} of the frame")
-    return {name: list(value.shape) for name, value in inputs.items()}
+    return {name: list(value.shape) for name, value in (inputs | {"boxes": boxes}).items()}

@@ -40,10 +40,11 @@ class Predictor:
 
         spec, runner = self.detector.spec, self.runner
         # A live source should not wait for a batch to fill.
-        batch = runner.batch if isinstance(source, str | os.PathLike) else 1
+        passes = runner.passes(None if isinstance(source, str | os.PathLike) else 1)
+        keep_pixels |= bool(self.detector.views)
         frames = sources.prepared(sources.frames_of(source, frame_rate), spec.height, spec.width, keep_pixels)
         with closing(sources.ahead(frames)) as ready:
-            yield from self.detector.stream(ready, runner.detect, batch, self.detect_every)
+            yield from self.detector.stream(ready, passes, self.detect_every)
 
 
 def load(

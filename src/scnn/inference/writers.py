@@ -1,6 +1,7 @@
 """The files that prediction writes, each a frame at a time."""
 
 import csv
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
@@ -47,12 +48,13 @@ def annotated_video(path: Path, task: Task) -> Iterator[Writer]:
     with av.open(str(path.absolute()), "w", format="mp4", options={"movflags": "+faststart"}) as container:
         stream: Any = container.add_stream("libx264", options={"crf": "21", "preset": "veryfast", "bf": "0"})
         stream.pix_fmt, stream.time_base, stream.codec_context.time_base = "yuv420p", TICK, TICK
-        last_tick = -1
+        last_tick, recent = -1, deque[Tensor](maxlen=task.trail + 1)
 
         def write(frame: Prepared, detection: Tensor, _: Sequence[Any]) -> None:
             nonlocal last_tick
             assert frame.original is not None
-            pixels = task.draw(frame.original, detection)
+            recent.append(detection)
+            pixels = task.draw(frame.original, recent)
             pixels = np.pad(pixels, ((0, frame.size[1] % 2), (0, frame.size[0] % 2), (0, 0)), "edge")
             if last_tick < 0:
                 stream.height, stream.width = pixels.shape[:2]

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from scnn.engine import hardware
 from scnn.engine.runner import Engine
+from scnn.errors import UserError
 from scnn.measuring import timing
 from scnn.measuring.memory import peak_megabytes
 from scnn.measuring.timing import Candidate
@@ -41,6 +42,7 @@ def _stage_shares(candidate: Candidate, footage: Tensor, span: int) -> dict[str,
 def _identity(detector: Detector, engine: Engine) -> Row:
     spec = detector.spec
     return detector.scheme.describe() | {
+        "scheme": type(detector.scheme).__name__.lower(),
         "head": re.sub(r"(?<!^)(?=[A-Z])", "_", type(detector.head).__name__.removesuffix("Head")).lower(),
         "pixels": f"{spec.width}x{spec.height}",
         "precision": engine.precision,
@@ -51,7 +53,7 @@ def _identity(detector: Detector, engine: Engine) -> Row:
 def inference_rows(
     detectors: Sequence[tuple[Detector, int]],
     engine: Engine,
-    footage: Tensor,
+    whole: timing.Footage,
     *,
     rounds: int,
     exhaustive: bool,
@@ -59,13 +61,14 @@ def inference_rows(
     batch_frames: int | None,
 ) -> list[Row]:
     """One row for each (detector, detect_every). The detectors share one per-frame twin."""
-    contest = timing.against_twin(detectors, engine, footage, rounds, exhaustive, batch_frames)
+    contest = timing.against_twin(detectors, engine, whole, rounds, exhaustive, batch_frames)
+    footage = whole.frames.to(engine.device)
     details: dict[Detector, Row] = {}
     with engine.active():
-        baseline_memory = _memory(contest.batched, footage, 1)
+        baseline_memory = _memory(contest.bare, footage, contest.single.frames)
         for detector, best in contest.dense.items():
             span = detector.scheme.span
-            alone = best if best.frames == span else contest.single
+            alone = best if best.frames == span or not detector.scheme.is_per_frame else contest.single
             if alone.frames != span:
                 alone = timing.at_batch("alone", engine.pipeline(detector), timing.snippets_from(footage, span, span))
             details[detector] = {
@@ -77,11 +80,12 @@ def inference_rows(
             }
     rows = []
     for (detector, every), speeds in zip(detectors, contest.speeds(), strict=True):
-        # The oldest frame that is not yet reported waits for the snippet's last one.
-        wait_ms = 1000 * (detector.scheme.span * every - 1) / frame_rate
+        described = detector.describe(every)
+        wait_ms = 1000 * described["delay"] / frame_rate
         rows.append(
             _identity(detector, engine)
-            | {"detect_every": every, "engine": engine.name_for(detector), "ceiling": detector.scheme.ceiling * every}
+            | described
+            | {"engine": engine.name_for(detector)}
             | speeds
             | details[detector]
             | {"latency_ms": wait_ms + details[detector]["compute_ms"]}
@@ -113,6 +117,8 @@ def _training_step(detector: Detector, engine: Engine, snippets: Tensor) -> Call
 
 def training_row(detector: Detector, engine: Engine, footage: Tensor, frames: int, rounds: int) -> Row:
     """One training step against the per-frame network's on as many frames. On a GPU both are CUDA graphs."""
+    if detector.views:
+        raise UserError("mode=training times one network, and this scheme trains several")
     snippets = timing.snippets_from(footage, frames, detector.scheme.span)
     count = snippets.shape[:2].numel()
     with engine.active():
@@ -129,7 +135,7 @@ def training_row(detector: Detector, engine: Engine, footage: Tensor, frames: in
         "fps_spread": own.spread,
         "per_frame_fps": twin.fps,
         "speedup": own.fps / twin.fps,
-        "ceiling": detector.scheme.ceiling,
+        "ceiling": detector.ceiling,
         "peak_memory_mb": memory[0],
         "per_frame_peak_memory_mb": memory[1],
     }

@@ -1,7 +1,9 @@
 """Scoring a detector on a dataset, and what guessing blindly scores there."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
+from math import prod
 
 import numpy as np
 import torch
@@ -9,13 +11,15 @@ from torch import Tensor
 
 from scnn.data.cache import FrameCache
 from scnn.data.dataset import Dataset
-from scnn.data.replay import longest_reach, replay
+from scnn.data.replay import CachedFrame, longest_reach, replay
 from scnn.data.splits import Segment
 from scnn.engine.runner import Runner
+from scnn.measuring.timing import Footage
 from scnn.tasks.base import Scores
 
 SAMPLES = 8
 FRAMES_A_CALL = 64
+TIMED_FRAMES, TIMED_PIXELS = 600, 150_000_000
 
 
 @dataclass(frozen=True)
@@ -31,20 +35,20 @@ class Scorer:
         reach, detector = longest_reach(self.dataset, segments), self.runner.detector
         every = max(1, min(self.every, reach - 1))
         span, runner = (reach - 1) // every + 1, self.runner
-        if span < detector.scheme.span:
+        if span < detector.scheme.reach:
             shorter = detector.scheme.shortened(span)
             runner = Runner(detector.variant(detector.spec.changed(**shorter)), runner.engine)
         return replace(self, runner=runner, every=every)
 
     @property
     def computation(self) -> Scores:
-        scheme = self.runner.detector.scheme
-        return scheme.describe() | {"detect_every": self.every, "ceiling": scheme.ceiling * self.every}
+        return self.runner.detector.describe(self.every)
+
+    def _replay(self, segment: Segment) -> Iterator[CachedFrame]:
+        return replay(self.dataset, self.cache, segment, self.runner.detector.scheme.reach, self.every, self.noise)
 
     def detections(self, segment: Segment) -> Tensor:
-        frames = replay(self.dataset, self.cache, segment, self.runner.span, self.every, self.noise)
-        batch = self.runner.batch if self.runner.fixed_batch else max(1, FRAMES_A_CALL // self.runner.span)
-        found = self.runner.detector.stream(frames, self.runner.detect, batch, self.every)
+        found = self.runner.detector.stream(self._replay(segment), self.runner.passes(FRAMES_A_CALL), self.every)
         return torch.stack([detection for frame, detection in found if frame.number >= segment.start])
 
     def score(self, segments: Sequence[Segment]) -> Scores:
@@ -60,13 +64,19 @@ class Scorer:
         """Frames with their label and their detection, and a caption for each."""
         images = []
         for whole in segments[:: max(1, len(segments) // SAMPLES)][:SAMPLES]:
-            segment = whole._replace(stop=min(whole.stop, whole.start + self.runner.span * self.every))
+            segment = whole._replace(stop=min(whole.stop, whole.start + self.runner.detector.scheme.reach * self.every))
             pixels, labels = self.cache.read(segment.clip, [segment.start])[0], self.dataset.labels(segment)
-            drawn = self.runner.detector.task.draw(pixels, self.detections(segment)[0], labels.targets[0])
+            drawn = self.runner.detector.task.draw(pixels, [self.detections(segment)[0]], labels.targets[0])
             images.append((drawn, f"{labels.clip}, frame {segment.start}"))
         return images
 
-    def footage(self, segments: Sequence[Segment]) -> Tensor:
-        """Frames [n, H, W, 3] to time on."""
+    def footage(self, segments: Sequence[Segment]) -> Footage:
+        """The longest segment's first frames, and a fair sample of the segments, as far as it fits in memory."""
         clip, start, stop = max(segments, key=lambda segment: segment.stop - segment.start)
-        return torch.from_numpy(self.cache.read(clip, range(start, min(stop, start + FRAMES_A_CALL))))
+        frames = torch.from_numpy(self.cache.read(clip, range(start, min(stop, start + FRAMES_A_CALL))))
+        clips, room = [], min(TIMED_FRAMES, TIMED_PIXELS // max(prod(own.size) for own in self.dataset.clips))
+        for index in np.random.default_rng(0).permutation(len(segments)):
+            if room > 0:
+                clips.append(list(islice(self._replay(segments[index]), max(room, FRAMES_A_CALL))))
+                room -= len(clips[-1])
+        return Footage(frames, clips)

@@ -2,26 +2,43 @@
 
 import statistics
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from scnn.engine import pipelines
-from scnn.engine.runner import RUNNING_BATCH, Engine, captured
+from scnn.engine.runner import RUNNING_BATCH, Engine, Runner, captured
 from scnn.measuring.memory import peak_megabytes
 from scnn.model.detector import Detector, Forward
-from scnn.schemes import Snippet
 from scnn.schemes.cuts import changes
+from scnn.schemes.streaming import Frame
 
 # Frames a call, tried in this order.
 BATCHES = {"cpu": (1, 4, 16, 64), "cuda": (16, 64, 256, 1024)}
 SLOW_CALL_SECONDS = 0.35  # beyond 16 frames, a larger batch gains nothing once a call takes this long
 GPU_MEMORY_SHARE = 0.025  # a call that takes more is not tried at four times the batch: graphs keep their memory
 SAMPLE_SECONDS = 0.1
+LEAST_STREAMED = 64  # key frames
+
+
+class Footage(NamedTuple):
+    """What is timed on."""
+
+    frames: Tensor  # uint8 [n, H, W, 3], adjacent
+    clips: Sequence[Sequence[Frame]]  # for a scheme whose work depends on what it sees
+
+
+class Held(NamedTuple):
+    """A frame in memory."""
+
+    time: float
+    pixels: Tensor
+    original: Any = None
 
 
 @dataclass
@@ -148,8 +165,10 @@ def baselines(twin: Detector, engine: Engine, footage: Tensor, *, exhaustive: bo
     if own == "inductor" or (own == "kernels" and exhaustive):
         makers["torch.compile"] = partial(pipelines.inductor, twin, engine.dtype, engine.cache)
     batches = (1, *(BATCHES[engine.device.type] if exhaustive else _batches(engine)))
-    found = [item for name, make in makers.items() for item in at_each_batch(name, make, footage, 1, batches)]
-    return fastest(found), fastest([candidate for candidate in found if candidate.frames == 1])
+    found = [
+        item for name, make in makers.items() for item in at_each_batch(name, make, footage, twin.scheme.span, batches)
+    ]
+    return fastest(found), fastest([candidate for candidate in found if candidate.frames == twin.scheme.span])
 
 
 def skipping(candidate: Candidate, detector: Detector, every: int, footage: Tensor) -> Candidate:
@@ -168,6 +187,22 @@ def skipping(candidate: Candidate, detector: Detector, every: int, footage: Tens
     return prepare(candidate.name, call, candidate.frames * every, candidate.device, capturable=False)
 
 
+def streamed(dense: Candidate, detector: Detector, every: int, engine: Engine, footage: Footage) -> Candidate:
+    """The whole stream, from frames in the host's memory: passes at their best batch, and all the work between them."""
+    runner, clips = Runner(detector, engine), footage.clips
+    counted = sum(map(len, clips))
+    if not detector.views:  # whole batches of key frames, as a long video has
+        keys, frames = max(dense.frames, LEAST_STREAMED // dense.frames * dense.frames), footage.frames.cpu()
+        clips = [[Held(index / 30, frames[index % len(frames)]) for index in range((keys - 1) * every + 1)]]
+        counted = keys * every
+
+    def call() -> None:
+        for clip in clips:
+            deque(detector.stream(clip, runner.passes(max(dense.frames, runner.batch * runner.span)), every), 0)
+
+    return prepare(dense.name, call, counted, engine.device, capturable=False)
+
+
 @dataclass(frozen=True)
 class Contest:
     """Detectors of one architecture, timed beside that network run per frame."""
@@ -176,6 +211,7 @@ class Contest:
     own: list[Candidate]  # for each setting, with its skipping
     batched: Candidate
     single: Candidate
+    bare: Candidate  # `batched` without the task's linking
 
     def speeds(self) -> list[dict[str, Any]]:
         return [
@@ -185,7 +221,7 @@ class Contest:
                 "batch_frames": own.frames,
                 "per_frame_fps": self.batched.fps,
                 "per_frame_spread": self.batched.spread,
-                "per_frame_batch": self.batched.frames,
+                "per_frame_batch": self.bare.frames,
                 "baseline": self.batched.name,
                 "speedup": own.fps / self.batched.fps,
                 "single_frame_fps": self.single.fps,
@@ -198,22 +234,33 @@ class Contest:
 def against_twin(
     settings: Sequence[tuple[Detector, int]],
     engine: Engine,
-    footage: Tensor,
+    whole: Footage,
     rounds: int = 5,
     exhaustive: bool = False,
     batch_frames: int | None = None,
 ) -> Contest:
     """Each setting is a detector and its `detect_every`. Without `batch_frames`, each runs at its best batch."""
-    first, footage, dense = settings[0][0], footage.to(engine.device), {}
+    first, footage, dense = settings[0][0], whole.frames.to(engine.device), {}
     with engine.active():
-        batched, single = baselines(first.variant(first.spec.twin), engine, footage, exhaustive=exhaustive)
+        batched, single = baselines(twin := first.variant(first.spec.twin), engine, footage, exhaustive=exhaustive)
         for detector in dict(settings):
             if batch_frames is not None:
                 snippets = snippets_from(footage, batch_frames, detector.scheme.span)
                 dense[detector] = at_batch("fixed batch", engine.pipeline(detector), snippets)
             else:
-                is_twin = type(detector.scheme) is Snippet and detector.scheme.m is None
+                is_twin = detector.scheme.is_per_frame and detector.scheme.span == twin.scheme.span
                 dense[detector] = batched if is_twin else at_best_batch(detector, engine, footage)
-        own = [skipping(dense[detector], detector, every, footage) for detector, every in settings]
+        bare = batched
+        if twin.task.links:  # every rival pays for it
+            batched = streamed(bare, twin, 1, engine, whole)
+
+        def timed(detector: Detector, every: int) -> Candidate:
+            if dense[detector] is bare and every == 1:
+                return batched
+            if detector.views or detector.task.links:
+                return streamed(dense[detector], detector, every, engine, whole)
+            return skipping(dense[detector], detector, every, footage)
+
+        own = [timed(*setting) for setting in settings]
         race([*own, batched, single], rounds)
-    return Contest(dense, own, batched, single)
+    return Contest(dense, own, batched, single, bare)

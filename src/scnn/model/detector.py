@@ -12,11 +12,12 @@ from torch import Tensor, nn
 from scnn.canonical.form import Canonical
 from scnn.model.spec import DetectorSpec
 from scnn.network.convert import StatisticalNetwork, convert
+from scnn.network.counting import multiplications
 from scnn.network.cutting import feature_extractor
 from scnn.network.weights import load_pretrained
-from scnn.schemes.base import Planes, Scheme
+from scnn.schemes.base import Planes, Scheme, Work
 from scnn.schemes.skipping import skipping
-from scnn.schemes.streaming import Detect, FrameLike
+from scnn.schemes.streaming import FrameLike, Passes
 from scnn.targets import build
 from scnn.tasks.base import Head, Task
 
@@ -35,12 +36,20 @@ class Forward:
     def raw(self, planes: Planes) -> Tensor:
         return self.head(self.spread(self.backbone(planes)))
 
+    def raw_for(self, frames: Tensor, planes: Planes) -> Tensor:
+        """Without what a scheme gives beyond the end of short snippets."""
+        return _of_frames(self.raw(planes), frames).flatten(0, 1)
+
     def detect(self, planes: Planes) -> Tensor:
         return self.decode(self.raw(planes))
 
     def __call__(self, frames: Tensor) -> Tensor:
         """Snippets [B, n, 3, H, W], with pixels from 0 to 255, to [B, n, ...] detections."""
-        return self.detect(self.encode(frames)).unflatten(0, frames.shape[:2])
+        return _of_frames(self.detect(self.encode(frames)), frames)
+
+
+def _of_frames(rows: Tensor, frames: Tensor) -> Tensor:
+    return rows.unflatten(0, (len(frames), -1))[:, : frames.shape[1]]
 
 
 class Detector(nn.Module):
@@ -60,6 +69,9 @@ class Detector(nn.Module):
             load_pretrained(network, pretrained)
         self.backbone, shape = feature_extractor(network, (spec.height, spec.width), spec.stride)
         self.head: Head = build(spec.head, "head", self.scheme.adapt(self.backbone, shape), kind=self.task.head)
+        self.views: Any = nn.ModuleDict(
+            {name: Detector(spec.of_view(view), pretrained) for name, view in self.scheme.views.items()}
+        )
         mean, std = (torch.tensor(values).view(3, 1, 1) for values in (spec.pixel_mean, spec.pixel_std))
         self.register_buffer("pixel_scale", 1 / (255 * std), persistent=False)
         self.register_buffer("pixel_shift", -mean / std, persistent=False)
@@ -68,8 +80,32 @@ class Detector(nn.Module):
         self.to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
 
     def synchronise_statistics(self) -> None:
-        self.statistical.synchronise_statistics()
-        self.synchronised = True
+        for detector in (self, *self.views.values()):
+            detector.statistical.synchronise_statistics()
+            detector.synchronised = True
+
+    def prepare(self, targets: Tensor) -> None:
+        """Show the heads the training frames' visible targets, before training from scratch."""
+        self.head.prepare(targets)
+        for name, view in self.views.items():
+            view.prepare(self.scheme.views[name].typical)
+
+    @property
+    def work(self) -> Work:
+        frames = self.pixel_scale.new_zeros(1, 1, 3, self.spec.height, self.spec.width)
+        planes = self.stages.encode(frames)
+        counts = multiplications(self.backbone, planes.mean if isinstance(planes, Canonical) else planes)
+        views = {name: view.work.whole / view.ceiling for name, view in self.views.items()}
+        return Work(sum(count for _, count in counts), counts[0][1] / counts[0][0].in_channels, views)
+
+    @property
+    def ceiling(self) -> float:
+        return self.scheme.ceiling_for(lambda: self.work)
+
+    def describe(self, every: int = 1) -> dict[str, Any]:
+        """Its fields in results, when it detects on every k-th frame."""
+        delay = (self.scheme.delay + self.task.delay + 1) * every - 1
+        return self.scheme.describe() | {"detect_every": every, "ceiling": self.ceiling * every, "delay": delay}
 
     def features(self, planes: Planes) -> Planes:
         if isinstance(planes, Canonical):
@@ -87,17 +123,18 @@ class Detector(nn.Module):
             self.features,
             partial(self.scheme.spread, first=getattr(self.head, "first", nn.Identity())),
             self.head,
-            partial(self.task.decode, self.head),
+            partial(self.task.candidates, self.head, count=self.scheme.candidates)
+            if self.scheme.candidates
+            else partial(self.task.decode, self.head),
         )
 
     def forward(self, frames: Tensor) -> Tensor:
         return self.stages(frames)
 
-    def stream(
-        self, frames: Iterable[FrameLike], detect: Detect, batch: int = 1, every: int = 1
-    ) -> Iterator[tuple[FrameLike, Tensor]]:
-        """Each frame with its detection. `detect` sees every `every`-th frame and the last, `batch` snippets a call."""
-        return skipping(frames, lambda keys: self.scheme.stream(keys, detect, batch), self.task.interpolate, every)
+    def stream(self, frames: Iterable[FrameLike], passes: Passes, every: int = 1) -> Iterator[tuple[FrameLike, Tensor]]:
+        """Each frame with its detection. The scheme sees every `every`-th frame and the last."""
+        task = self.task
+        return skipping(frames, lambda keys: task.link(self.scheme.stream(keys, passes)), task.interpolate, every)
 
     def variant(self, spec: DetectorSpec) -> "Detector":
         """Another scheme's detector, with those of these weights that fit it."""

@@ -4,9 +4,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from scnn.errors import UserError
-from scnn.targets import Description
-
-SNIPPET = "scnn.schemes.Snippet"
+from scnn.schemes.base import SNIPPET, View
+from scnn.targets import Description, build
 
 
 @dataclass(frozen=True)
@@ -34,4 +33,12 @@ class DetectorSpec:
     @property
     def twin(self) -> "DetectorSpec":
         """The same network on every frame, whatever this one's scheme."""
-        return replace(self, scheme={"_target_": SNIPPET, "m": None})
+        return replace(self, scheme=build(self.scheme, "scheme").twin())
+
+    @property
+    def stage(self) -> "DetectorSpec":
+        """What is trained first, on unrelated frames."""
+        return replace(self, scheme=build(self.scheme, "scheme").stage())
+
+    def of_view(self, view: View) -> "DetectorSpec":
+        return replace(self, height=view.side, width=view.side, stride=view.stride, scheme=view.scheme)

@@ -1,24 +1,18 @@
-"""What footage asks of a detector: how large its target is, whether its camera moves, and what skipping would cost."""
+"""What footage asks of a detector: how large its target is, and what skipping would cost."""
 
 from collections.abc import Sequence
-from itertools import islice
-from threading import Event
 from typing import Any
 
 import numpy as np
 import torch
 
 from scnn.data.clip import Clip
-from scnn.data.footage import resize
-from scnn.data.progress import in_parallel
 from scnn.data.splits import unbroken_runs
-from scnn.report.inspection import spread_over
 from scnn.tasks.box.geometry import HIT_IOU, iou
 
 STEPS = (2, 4, 8, 16)
 POINT_TOLERANCE = 1 / 128  # of the frame's width
 SMALL_TARGET = 8  # pixels across, which is a cell at the finest stride
-CAMERA_CLIPS = 12
 
 
 def _visible(clips: Sequence[Clip]) -> np.ndarray:
@@ -29,19 +23,6 @@ def _visible(clips: Sequence[Clip]) -> np.ndarray:
 def target_at_input(clips: Sequence[Clip], height: int, width: int) -> list[float] | None:
     sizes = _visible(clips)
     return (np.median(sizes, 0) * (width, height)).round(1).tolist() if sizes.any() else None
-
-
-def moving_share(clips: Sequence[Clip]) -> float:
-    """Of some clips. A camera moves if most of a picture's edges have changed half a second later."""
-
-    def moves(clip: Clip, _: Event) -> bool:
-        frames = list(islice(clip.entry.frames(), max(2, min(30, round(clip.frame_rate / 2)))))
-        first, last = (resize(frame.pixels, 144, 256).mean(2) for frame in (frames[0], frames[-1]))
-        slope = np.hypot(*np.gradient(first))
-        edges = slope >= max(2, np.quantile(slope, 0.8))
-        return bool(edges.any() and np.median(np.abs(last - first)[edges] / slope[edges]) > 0.4)
-
-    return float(np.mean(in_parallel(moves, spread_over(clips, CAMERA_CLIPS), "Watching the camera")[0] or [False]))
 
 
 def skipping_scores(clips: Sequence[Clip]) -> dict[int, float]:

@@ -16,8 +16,9 @@ from scnn.report.results import Result, grouped, m_label, read_results, setting_
 from scnn.report.table import Table, markdown_text, one_line, show, to_csv, to_latex, to_markdown
 
 RUN_COLUMNS = (
-    "folder backbone m N rule norm head detect_every variant seed data synthetic size recipe hardware engine "
-    "map map_fitted hit_rate mean_iou frames fps speedup speedup_single_frame ceiling train_frames train_seconds"
+    "folder backbone task scheme input m N rule norm head detect_every variant seed data synthetic size recipe "
+    "hardware engine map map_fitted hit_rate mean_iou frames fps speedup speedup_single_frame ceiling "
+    "train_frames train_seconds"
 )
 
 
@@ -66,7 +67,7 @@ def build_report(outputs: Path, folder: Path | None = None, tolerance: float = 2
                 show(table)
         columns = RUN_COLUMNS.split()
         report.tables.append(
-            Table("runs", "Every run", "", columns, [[run[key] for key in columns] for run in results])
+            Table("runs", "Every run", "", columns, [[run.get(key) for key in columns] for run in results])
         )
         texts = {"report.md": "\n\n".join(part.strip() for part in page) + "\n"}
         for table in report.tables:

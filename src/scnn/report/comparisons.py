@@ -9,7 +9,7 @@ from statistics import fmean, stdev
 from scnn.files import digest
 from scnn.report import paper
 from scnn.report.intervals import Clips, Estimate, estimate, mixed
-from scnn.report.results import Result, differences, grouped, m_label, mean_and_spread, method_of
+from scnn.report.results import Result, differences, grouped, m_label, mean_and_spread, method_label, method_of
 from scnn.report.summary import describe_data, describe_size
 from scnn.report.table import Table
 
@@ -131,6 +131,8 @@ def _caption(family: Family) -> str:
     share = run["choices"].get("recipe.per_frame_share")
     words = [
         describe_setting(run),
+        f"mAP is {run['metric']}.",
+        f"scheme={run['scheme']}; speed-ups are over its whole-frame network." if run["scheme"] != "snippet" else "",
         f"{method}head={run['head']}, recipe={run['recipe']}, max_epochs={run['choices']['trainer.max_epochs']}, "
         f"engine={run['engine']}{', ' * bool(family.departures)}{family.departures}.",
         f"Every column skips frames, with detect_every={run['detect_every']}." if run["detect_every"] > 1 else "",
@@ -175,7 +177,10 @@ def table1(family: Family, suffix: str) -> Table:
         scores = [run["map"] for run in family.cells.get(cell, [])]
         return f"{stdev(scores):.1f}" if len(scores) > 1 else ""
 
-    plain, overlap, _, speedup = (_measured(family, title, itemgetter(key), digits) for title, key, digits in MEASURES)
+    plain, overlap, _, speedup = (
+        _measured(family, title, itemgetter(key), digits) if key in family.model else [title]
+        for title, key, digits in MEASURES
+    )
     rows = [
         [with_interval or own for with_interval, own in zip(estimates("mAP", family.accuracy), plain, strict=True)],
         ["Deviation over seeds", *map(spread, columns)],
@@ -270,8 +275,8 @@ def methods(results: Sequence[Result], suffix: str) -> Table:
     departures = differences([runs[0] for runs in cells], lambda key: not _is_axis(key))
     labels, rows = backbone_labels(results), []
     for runs, own in zip(cells, departures, strict=True):
-        measured = [mean_and_spread([run[key] for run in runs], digits) for _, key, digits in MEASURES]
-        name = f"{labels[method_of(runs[0])]} {m_label(runs[0]['m'])}"
+        measured = [mean_and_spread([run[key] for run in runs if key in run], digits) for _, key, digits in MEASURES]
+        name = f"{labels[method_of(runs[0])]} {method_label(runs[0])}"
         rows.append([name, runs[0]["variant"] or "", own, *measured, str(len(runs))])
     header = ["Model", "Variant", "Differs in", *(title for title, *_ in MEASURES), "Seeds"]
     return Table(f"methods{suffix}", "Every method", f"{describe_setting(results[0])} {SPREAD}", header, rows)

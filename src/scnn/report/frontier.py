@@ -1,15 +1,17 @@
 """Accuracy against speed, with frame skipping on it. Whatever is chosen here is chosen on validation."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 
 from scnn.report.comparisons import describe_setting
 from scnn.report.intervals import estimate, mixed
-from scnn.report.results import Result, differences, grouped, m_label, method_of
+from scnn.report.results import Result, differences, grouped, method_label, method_of
 from scnn.report.table import Table
 
 LEAST_REFERENCE = 30.0  # below this the per-frame network is too weak for a comparison to mean much
@@ -34,7 +36,7 @@ class Point:
 
     @property
     def per_frame(self) -> bool:
-        return self.runs[0]["m"] is None
+        return self.runs[0]["m"] is None and self.runs[0]["scheme"] == "snippet"
 
     @property
     def fps(self) -> float:
@@ -59,13 +61,17 @@ class Point:
 
 
 def _twin(result: Result) -> dict[str, object]:
-    return {key: value for key, value in result["choices"].items() if key.startswith(("backbone", "head."))}
+    return {
+        key: value
+        for key, value in result["choices"].items()
+        if key.startswith(("backbone", "head.", "size.", "input"))
+    }
 
 
 class Frontier:
     def __init__(self, results: Sequence[Result]) -> None:
         cells = grouped(results, method_of)
-        names = [runs[0]["variant"] or f"{runs[0]['backbone']} {m_label(runs[0]['m'])}" for runs in cells]
+        names = [runs[0]["variant"] or f"{runs[0]['backbone']} {method_label(runs[0])}" for runs in cells]
         self.points: list[Point] = []
         for same in grouped(zip(names, cells, strict=True), lambda item: item[0]):
             for (name, runs), own in zip(same, differences([runs[0] for _, runs in same]), strict=True):
@@ -94,12 +100,13 @@ class Frontier:
         chosen = next(point for point in self.best if point.accuracy("val") >= reference.accuracy("val") - tolerance)
         run = min(chosen.runs, key=lambda run: run["seed"])
         val, test = (f"{chosen.accuracy(part):.1f} against {reference.accuracy(part):.1f}" for part in ("val", "test"))
+        checkpoint = f"checkpoint={Path(run['path'], 'checkpoints', 'best.ckpt')}"
         weak = " The reference scores under 30, too little for this to mean much."
         return (
             f"For a loss of at most {tolerance:g} points on validation, use {chosen.label}: "
             f"{chosen.fps / reference.fps:.2f}x the speed of {reference.label}, with {val} on validation "
-            f"and {test} on test. Run {run['folder']}, with detect_every={chosen.every}."
-        ) + weak * (reference.accuracy("test") < LEAST_REFERENCE)
+            f"and {test} on test.{weak * (reference.accuracy('test') < LEAST_REFERENCE)} Run it with: "
+        ) + shlex.join(["scnn", "predict", checkpoint, f"detect_every={chosen.every}", "source=VIDEO"])
 
     def table(self, suffix: str) -> Table:
         reference, rows = self.reference, []
@@ -122,7 +129,7 @@ class Frontier:
         header = ["Method", "Best", "Frames/s", "Speed-up", "Validation", "Test", "Change"]
         header += [f"{rate} frames/s clips" for rate in self.rates] + [f"Noise {self.noise:g}"] * bool(self.noise)
         caption = (
-            f"{describe_setting(self.model)} Accuracy is the percentage of frames with IoU above 0.5, "
+            f"{describe_setting(self.model)} Accuracy is {self.model['metric']}, "
             "averaged over seeds, with 95% intervals from a bootstrap over clips. "
             f"Speed-up and change are against {reference.label}. "
             "Best: no faster method matches it on validation."

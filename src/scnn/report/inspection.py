@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from threading import Event
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 
 from scnn.canonical.extraction import extract
-from scnn.data.clip import Clip
+from scnn.data.clip import Clip, spread_over
 from scnn.data.footage import resize
 from scnn.data.progress import in_parallel
 from scnn.data.splits import Split, unbroken_runs
@@ -23,7 +23,6 @@ ZOOMED_SIDE = 600
 COLOURS = ((255, 0, 255), (0, 255, 60), (255, 230, 0), (0, 220, 255))
 CURVE_CLIPS = 48
 CURVE_SIDE = 224
-Item = TypeVar("Item")
 
 
 def counts(clips: Sequence[Clip], split: Split | None) -> dict[str, Any]:
@@ -55,10 +54,6 @@ def counts(clips: Sequence[Clip], split: Split | None) -> dict[str, Any]:
             for clip in clips
         ],
     }
-
-
-def spread_over(items: Sequence[Item], count: int) -> list[Item]:
-    return [items[index] for index in np.unique(np.linspace(0, len(items) - 1, count).round().astype(int)) if items]
 
 
 def labels_table(clips: Sequence[Clip]) -> Iterator[list[Any]]:

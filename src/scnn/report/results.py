@@ -11,6 +11,7 @@ from scnn.files import digest
 
 FORMAT = 2
 MISSING = "missing"
+BOX_METRIC = "the share of frames with IoU above 0.5"  # that of results which name none
 REQUIRED = ("backbone", "m", "seed", "map", "categories", "fps", "hardware", "choices", "points")
 SETTING_CHOICES = ("data.", "size.", "engine", "scnn_source")
 
@@ -39,8 +40,11 @@ def read_results(outputs: Path) -> tuple[list[Result], list[str]]:
                 raise ValueError(f"it has format {result['format']}, and this release reads {FORMAT}")
             if absent := [key for key in REQUIRED if key not in result]:
                 raise ValueError(f"it has no {absent[0]}")
+            result = {"metric": BOX_METRIC} | result
             folder = path.parents[2] if path.parent.parent.name == "measurements" else path.parent
-            results.setdefault(digest(result), result | {"folder": folder.name})  # a copy is no repeat
+            results.setdefault(
+                digest(result), result | {"folder": folder.name, "path": str(folder)}
+            )  # a copy is no repeat
         except (OSError, ValueError, KeyError, TypeError) as error:
             problems.append(f"{path}: left out, not a readable result ({first_line(error)})")
     if not results:
@@ -81,6 +85,16 @@ def differences(results: Sequence[Result], among: Callable[[str], bool] = lambda
 
 def m_label(m: int | None) -> str:
     return "per-frame" if m is None else f"m={m}"
+
+
+def method_label(result: Result) -> str:
+    """
+    >>> method_label({"scheme": "follow", "m": 3}), method_label({"scheme": "stack", "m": None})
+    ('follow m=3', 'stack')
+    """
+    if result["scheme"] == "snippet":
+        return m_label(result["m"])
+    return result["scheme"] + f" {m_label(result['m'])}" * (result["m"] is not None)
 
 
 def mean_and_spread(values: Sequence[float], digits: int = 1) -> str:

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from scnn.report.results import Result, m_label
+from scnn.report.results import Result, method_label
 from scnn.report.table import Table
 
 
 def _name(row: Result) -> str:
     method = "" if row["m"] is None else f"/{row['N']} {row['rule']}"
     skipping = f", every {row['detect_every']}" if row.get("detect_every", 1) > 1 else ""
-    return f"{row['backbone']} {m_label(row['m'])}{method}{skipping}, {row['head']}, {row['pixels']}"
+    return f"{row['backbone']} {method_label(row)}{method}{skipping}, {row['head']}, {row['pixels']}"
 
 
 def speed_tables(rows: Sequence[Result]) -> list[Table]:

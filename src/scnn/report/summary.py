@@ -6,6 +6,13 @@ from scnn.report.results import Result
 from scnn.report.table import one_line
 
 GUESSES = {"mean_box": "the mean training box", "last_box": "each clip's last training box"}
+GUESSES["mean_point"] = "the mean training point"
+SCORES = {
+    "hit_rate": "hit rate {:.1f}",
+    "mean_iou": "mean IoU {:.1f}",
+    "map_fitted": "mAP of fitted boxes {:.1f}",
+    "median_error": "median error {:.1f} px",
+}
 
 
 def describe_size(result: Result) -> str:
@@ -18,9 +25,9 @@ def describe_data(result: Result) -> str:
 
 
 def accuracy_lines(result: Result) -> list[str]:
+    others = [wording.format(result[key]) for key, wording in SCORES.items() if key in result]
     lines = [
-        f"mAP {result['map']:.1f} (fitted boxes {result['map_fitted']:.1f}), IoU > 0.5 in {result['hit_rate']:.1f}% of "
-        f"{result['frames']} frames, mean IoU {result['mean_iou']:.1f}",
+        f"mAP {result['map']:.1f}, {', '.join(others)}; on {result['frames']} frames. mAP is {result['metric']}",
         "by category: " + ", ".join(f"{one_line(name)} {value:.1f}" for name, value in result["categories"].items()),
     ]
     if own := result.get("presence"):
@@ -30,9 +37,8 @@ def accuracy_lines(result: Result) -> list[str]:
             f"F1 {own['f1']:.1f}; false alarms in {alarms}"
         )
     for name, scores in result["blind"].items():
-        lines.append(
-            f"blind guess, {GUESSES.get(name, name)}: mAP {scores['map']:.1f}, mean IoU {scores['mean_iou']:.1f}"
-        )
+        others = [wording.format(scores[key]) for key, wording in SCORES.items() if key in scores]
+        lines.append(f"blind guess, {GUESSES.get(name, name)}: mAP {scores['map']:.1f}, {', '.join(others)}")
     return lines
 
 
@@ -52,7 +58,7 @@ def doubts(result: Result) -> list[str]:
     choices = result["choices"]
     causes = {
         f"the target is only {result['target_pixels']:.0f} px at the input; raise size.height and size.width": (
-            result["target_pixels"] < 6
+            0 < result["target_pixels"] < 6
         ),
         "the single-cell head seldom finds small targets; try head=grid": result["head"] == "single_cell",
         "it had little training; raise recipe.epochs": result["train_frames"] + result["init_frames"] < 10_000,
@@ -69,6 +75,7 @@ def summary(result: Result, checkpoint: Path) -> str:
             f"{result['fps']:.0f} frames/s on {result['hardware']} ({result['engine']}, {result['precision']})",
             f"{result['speedup']:.2f}x the batched per-frame network, against a ceiling of {result['ceiling']:.2f}x"
             + " for its multiplications alone" * (result["speedup"] > result["ceiling"]),
+            f"an answer waits for at most {result['delay']} later frames",
         ]
         if result["engine"] == "eager" and result["m"] is not None:
             lines.append(

@@ -1,6 +1,9 @@
-"""How frames share the work. Each scheme is a file behind the interface in `base`."""
+"""How frames share the work. Each scheme is a file or a folder behind the interface in `base`."""
 
 from scnn.schemes.base import Scheme
+from scnn.schemes.follow.scheme import Follow
+from scnn.schemes.mean import Mean
 from scnn.schemes.snippet import Snippet
+from scnn.schemes.stack import Stack
 
-__all__ = ["Scheme", "Snippet"]
+__all__ = ["Follow", "Mean", "Scheme", "Snippet", "Stack"]

@@ -16,6 +16,7 @@ def skipping(
     stream: Callable[[Iterable[FrameLike]], Iterator[tuple[FrameLike, Tensor]]],
     interpolate: Callable[[Tensor, Tensor, Tensor], Tensor],
     every: int,
+    cuts: bool = True,
 ) -> Iterator[tuple[FrameLike, Tensor]]:
     """If the source breaks off, the frames before the break are still detected, and its error is raised after them."""
     require_range("detect_every", every, 1, 4096)
@@ -41,7 +42,7 @@ def skipping(
     previous = None
     for key, detection in stream(keys()):
         if (skipped := gaps.popleft()) and previous is not None:
-            if (cut := first_after_cut([previous[0], *skipped, key])) is not None:  # each side keeps its own scene's
+            if cuts and (cut := first_after_cut([previous[0], *skipped, key])):  # each side keeps its own scene's
                 between = [previous[1]] * (cut - 1) + [detection] * (len(skipped) + 1 - cut)
             else:
                 elapsed = torch.tensor([frame.time - previous[0].time for frame in skipped])

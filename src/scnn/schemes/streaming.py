@@ -1,9 +1,9 @@
 """From a stream of frames to snippets. Validation, evaluation and prediction all see the same ones."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import torch
 from torch import Tensor
@@ -17,9 +17,21 @@ class Frame(Protocol):
     def pixels(self) -> Tensor:
         """uint8 [H, W, 3], at the detector's size."""
 
+    @property
+    def original(self) -> Any:
+        """The same as an array at the footage's own size. Only a scheme that has views may ask for it."""
+
 
 FrameLike = TypeVar("FrameLike", bound=Frame)
 Detect = Callable[[Sequence[Sequence[Any]]], Tensor]  # B snippets of n frames to their [B, n, ...] detections
+
+
+class Passes(NamedTuple):
+    """How a stream runs its network, at most `batch` snippets a call, and the networks of its views."""
+
+    detect: Detect
+    batch: int = 1
+    views: Mapping[str, "Passes"] = {}
 
 
 def stacked(snippets: Sequence[Sequence[Frame]]) -> Tensor:
@@ -28,15 +40,13 @@ def stacked(snippets: Sequence[Sequence[Frame]]) -> Tensor:
     return pixels.unflatten(0, (len(snippets), -1)).movedim(-1, 2)
 
 
-def in_snippets(
-    frames: Iterable[FrameLike], detect: Detect, span: int, batch: int
-) -> Iterator[tuple[FrameLike, Tensor]]:
+def in_snippets(frames: Iterable[FrameLike], passes: Passes, span: int) -> Iterator[tuple[FrameLike, Tensor]]:
     frames = iter(frames)
     recent: deque[FrameLike] = deque(maxlen=span)
-    while chunk := list(islice(frames, span * batch)):
+    while chunk := list(islice(frames, span * passes.batch)):
         recent.extend(chunk)
         whole = len(chunk) - len(chunk) % span
         snippets = [chunk[start : start + span] for start in range(0, whole, span)]
         # A tail reaches back for a whole snippet and reports only its new frames. Nothing is padded.
-        found = detect(snippets + [list(recent)] * (whole < len(chunk))).flatten(0, 1).cpu()
+        found = passes.detect(snippets + [list(recent)] * (whole < len(chunk))).flatten(0, 1).cpu()
         yield from zip(chunk, [*found[:whole], *found[len(found) - len(chunk) + whole :]], strict=True)

@@ -1,12 +1,14 @@
 """The interface of a task. Targets and detections are tensors with a row for each frame, in fractions of the frame."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor, nn
+
+from scnn.errors import UserError
 
 Scores = dict[str, Any]
 
@@ -41,6 +43,7 @@ class Labelled:
     times: Tensor
     targets: Tensor
     labelled: Tensor  # the other frames count in no score
+    size: tuple[int, int] = (1, 1)  # the footage's width and height
 
 
 class Task(ABC):
@@ -48,6 +51,10 @@ class Task(ABC):
     objective: str  # the score that chooses the best checkpoint; higher is better
     headline: tuple[str, ...]  # the scores that training logs
     threshold = 0.0  # the least confidence of a visible target; validation chooses it, and checkpoints keep it
+    labels: tuple[str, ...] = ("box",)  # the kinds that it can learn from: box, point, objects
+    links = False  # whether `link` does any work
+    delay = 0  # the frames that `link` holds back
+    trail = 0  # the earlier detections that `draw` shows
 
     @abstractmethod
     def loss_terms(self, *_: Any, **settings: Any) -> dict[str, Term]:
@@ -62,7 +69,15 @@ class Task(ABC):
 
     @abstractmethod
     def decode(self, head: Any, raw: Tensor) -> Tensor:
-        """Each frame's detection."""
+        """Each frame's detection, or what `link` makes it from."""
+
+    def candidates(self, head: Any, raw: Tensor, count: int) -> Tensor:
+        """[F, count, 5]: the likeliest boxes of one target with their chances, best first."""
+        raise UserError("scheme=follow puts a window around one target, by its size, so it needs task=box")
+
+    def link(self, found: Iterator[tuple[Any, Tensor]]) -> Iterator[tuple[Any, Tensor]]:
+        """From frames with what `decode` gave to frames with their detections, in the light of their neighbours."""
+        return found
 
     @abstractmethod
     def interpolate(self, before: Tensor, after: Tensor, fractions: Tensor) -> Tensor:
@@ -70,15 +85,15 @@ class Task(ABC):
 
     @abstractmethod
     def score(self, found: Sequence[tuple[Labelled, Tensor]]) -> Scores:
-        """Plain values, among them `headline` and `frames`."""
+        """Plain values, among them `headline`, `frames`, and `metric`, which says in words what `map` is."""
 
     @abstractmethod
     def records(self, frame: int, time: float, detection: Tensor, size: tuple[int, int]) -> Sequence[Any]:
         """A detection as users get it: named tuples, in pixels of a frame of this width and height."""
 
     @abstractmethod
-    def draw(self, pixels: np.ndarray, detection: Tensor, target: Tensor | None = None) -> np.ndarray:
-        """A copy of the frame that shows the detection, and the label if it is given."""
+    def draw(self, pixels: np.ndarray, detections: Sequence[Tensor], target: Tensor | None = None) -> np.ndarray:
+        """A copy of the frame that shows the last detection, its own, and the label if it is given."""
 
     def choose_threshold(self, found: Sequence[tuple[Labelled, Tensor]]) -> float:
         return 0.0

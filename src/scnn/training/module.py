@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any, Self
@@ -10,8 +11,9 @@ import torch
 from pytorch_lightning import LightningModule
 from torch import Tensor
 
+from scnn.data.drawing import Batch
 from scnn.data.lineage import Lineage
-from scnn.data.module import Batch, VideoData
+from scnn.data.module import VideoData
 from scnn.data.replay import CachedFrame, replay
 from scnn.errors import UserError
 from scnn.model import checkpoint
@@ -19,7 +21,7 @@ from scnn.model.checkpoint import Checkpoint
 from scnn.model.detector import Detector
 from scnn.model.spec import DetectorSpec
 from scnn.network.weights import load_exactly
-from scnn.schemes.streaming import stacked
+from scnn.schemes.streaming import Detect, Frame, Passes, stacked
 from scnn.targets import require_trust
 from scnn.training.gathering import Gathered
 from scnn.training.loss import Loss
@@ -86,27 +88,41 @@ class DetectorModule(LightningModule):
         if self.lineage:
             data.follow(self.lineage)
         if not self.prepared:
-            self.detector.head.prepare(data.dataset.visible_targets("train"))
+            self.detector.prepare(data.dataset.visible_targets("train"))
             self.prepared = True
 
     def on_fit_start(self) -> None:
         if self.trainer.world_size > 1:
             self.detector.synchronise_statistics()
 
-    def losses(self, raw: Tensor, targets: Tensor, times: Tensor, labelled: Tensor) -> dict[str, Tensor]:
+    def losses(self, detector: Detector, raw: Tensor, *known: Tensor) -> dict[str, Tensor]:
+        """`known` are the targets, the times, and which frames are labelled."""
         with torch.autocast(self.device.type, enabled=False):
-            return self.loss(self.detector.task.match(self.detector.head, raw, targets, times, labelled))
+            return self.loss(detector.task.match(detector.head, raw, *known))
+
+    def _terms(self, detector: Detector, batch: Batch) -> dict[str, Tensor]:
+        # A few snippets are too few for batch statistics, so those learnt from unrelated frames are kept.
+        if detector.backbone.training == (frozen := self.record["warm"] and not batch.unrelated):
+            detector.backbone.train(not frozen)
+        stages, start = detector.stages, perf_counter()
+        more = {} if batch.background is None else {"background": batch.background.to(self.dtype)}
+        planes = stages.encode(batch.frames.to(self.dtype), seed=batch.seed, **more)
+        self.record["spent"]["waiting"] += perf_counter() - start
+        return self.losses(detector, stages.raw_for(batch.frames, planes), batch.targets, batch.times, batch.labelled)
+
+    def terms(self, batch: Any) -> dict[str, Tensor]:
+        """Each view's whole loss is one more term."""
+        terms = self._terms(self.detector, batch)
+        views = {name: self._terms(self.detector.views[name], own)["loss"] for name, own in batch.views.items()}
+        return terms | views | {"loss": sum(views.values(), terms["loss"])}
 
     def training_step(self, batch: Batch, _: int) -> Tensor:
-        # A few snippets are too few for batch statistics, so those learnt from unrelated frames are kept.
+        if self.device.type == "cuda":  # or its share of the augmentation would count as the network's
+            torch.cuda.synchronize(self.device)
         self.record["warm"] |= batch.unrelated
-        if self.detector.backbone.training == (frozen := self.record["warm"] and not batch.unrelated):
-            self.detector.backbone.train(not frozen)
-        stages = self.detector.stages
-        planes = stages.encode(batch.frames.to(self.dtype), seed=batch.seed)
-        self.record["spent"]["waiting"] += perf_counter() - self.mark  # reading, augmentation and extraction
+        self.record["spent"]["waiting"] += perf_counter() - self.mark
         self.record["spent"]["frames"] += batch.times.numel() * self.trainer.world_size
-        terms = self.losses(stages.raw(planes), batch.targets, batch.times, batch.labelled)
+        terms = self.terms(batch)
         if not terms["loss"].isfinite():
             shown = ", ".join(f"{name} {term:.3g}" for name, term in terms.items())
             raise UserError(
@@ -123,9 +139,17 @@ class DetectorModule(LightningModule):
     on_train_epoch_start = on_validation_end = on_train_start
 
     def on_train_batch_end(self, outputs: Any, batch: Batch, _: int) -> None:
+        if self.device.type == "cuda":
+            torch.cuda.synchronize(self.device)
         now = perf_counter()
         self.record["spent"]["seconds"] += now - self.mark
         self.mark = now
+
+    def _pixels(self, snippets: Sequence[Sequence[Frame]]) -> Tensor:
+        return stacked(snippets).to(self.device).to(self.dtype)
+
+    def _detections(self, detector: Detector, snippets: Sequence[Sequence[Frame]]) -> Tensor:
+        return detector(self._pixels(snippets)).float()
 
     def _score_step(self, part: str, index: int) -> None:
         data, stages, losses = self.data, self.detector.stages, []
@@ -135,14 +159,19 @@ class DetectorModule(LightningModule):
         def detect(snippets: Sequence[Sequence[CachedFrame]]) -> Tensor:
             numbers = torch.tensor([[frame.number for frame in snippet] for snippet in snippets])
             known = (own[numbers].to(self.device) for own in (whole.targets, whole.times, whole.labelled))
-            raw = stages.raw(stages.encode(stacked(snippets).to(self.device).to(self.dtype)))
-            loss = self.losses(raw, *known)["loss"]
+            frames = self._pixels(snippets)
+            raw = stages.raw_for(frames, stages.encode(frames))
+            loss = self.losses(self.detector, raw, *known)["loss"]
             losses.append((loss.item(), numbers.numel()))
             return stages.decode(raw).float().unflatten(0, numbers.shape)
 
-        batch = max(1, SCORED_FRAMES // self.detector.scheme.span)
-        frames = replay(data.dataset, data.cache, segment, self.detector.scheme.span, data.every)
-        found = self.detector.stream(frames, detect, batch, data.every)
+        def passes(detector: Detector, run: Detect) -> Passes:
+            views = {name: passes(view, partial(self._detections, view)) for name, view in detector.views.items()}
+            return Passes(run, max(1, SCORED_FRAMES // detector.scheme.span), views)
+
+        noise = data.drawn.noise * (part == "val")
+        frames = replay(data.dataset, data.cache, segment, self.detector.scheme.reach, data.every, noise)
+        found = self.detector.stream(frames, passes(self.detector, detect), data.every)
         detections = torch.stack([detection for frame, detection in found if frame.number >= segment.start])
         loss = sum(value * frames for value, frames in losses) / sum(frames for _, frames in losses)
         self.gathered.update(index, detections, loss)

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from scnn.errors import UserError, require_range
 from scnn.tasks.base import Head
 from scnn.tasks.box.geometry import HIT_IOU, closest_shape, cluster_anchors, iou
+from scnn.tasks.grid import cell_places, cells_around, choice_loss, peaks
 
 Kernel = tuple[int, int]
 MOST_WEIGHTS = 2**28
@@ -34,6 +35,10 @@ class BoxHead(Head):
     @abstractmethod
     def match(self, raw: Tensor, targets: Tensor, present: Tensor) -> Match:
         """`targets` is [F, 4], and means nothing where `present` is false."""
+
+    def candidates(self, raw: Tensor, count: int) -> Tensor:
+        """[F, count, 5]: distinct boxes with their chances, best first. A head may know only one."""
+        return self.detect(raw)[:, None]
 
     def distance(self, boxes: Tensor, targets: Tensor) -> Tensor:
         """The coordinate error, summed over the last axis."""
@@ -147,34 +152,22 @@ class GridHead(AnchorHead):
 
     def decode(self, raw: Tensor) -> Tensor:
         height, width = raw.shape[1:3]
-        x = (torch.arange(width, device=raw.device)[:, None] + 0.5 + raw[..., 0]) / width
-        y = (torch.arange(height, device=raw.device)[:, None, None] + 0.5 + raw[..., 1]) / height
         sizes = self.anchors * raw[..., 2:4].clamp(-6, 6).exp()
         if (height, width) != self.cells:  # the anchors are fractions of a whole frame
             sizes = sizes * sizes.new_tensor([self.cells[1] / width, self.cells[0] / height])
-        return torch.cat([x[..., None], y[..., None], sizes], -1).flatten(1, 3)
+        return torch.cat([cell_places(raw[:, :, :, 0]), sizes[:, :, :, 0]], -1).flatten(1, 2)
+
+    def candidates(self, raw: Tensor, count: int) -> Tensor:
+        return peaks(raw[..., 0, 4], self.decode(raw).unflatten(1, raw.shape[1:3]), count)
 
     def presence(self, logits: Tensor) -> Tensor:
         return logits.logsumexp(1).sigmoid()
 
     def assign(self, raw: Tensor, targets: Tensor, present: Tensor) -> Match:
-        """The four cells around the target's centre share it bilinearly, so a near miss still gives a good box."""
-        height, width = raw.shape[1:3]
-        rows, row_shares = _neighbours(targets[:, 1], height)
-        columns, column_shares = _neighbours(targets[:, 0], width)
-        cells = (rows[:, :, None] * width + columns[:, None]).flatten(1)
-        shares = (row_shares[:, :, None] * column_shares[:, None]).flatten(1)
-        logits = raw[..., 4].flatten(1)
-        confidence_loss = F.softplus(logits.logsumexp(1)) - present * (logits.gather(1, cells) * shares).sum(1)
-        return Match(pick(self.decode(raw), cells), shares, confidence_loss)
+        cells, shares = cells_around(targets, *raw.shape[1:3])
+        return Match(pick(self.decode(raw), cells), shares, choice_loss(raw[..., 4].flatten(1), cells, shares, present))
 
     def distance(self, boxes: Tensor, targets: Tensor) -> Tensor:
         """Relative to the target's size, as IoU is. The logarithm keeps far misses from ruling the gradient."""
         sizes = targets[..., 2:].detach().clamp_min(1e-3)
         return ((boxes - targets).abs() / torch.cat([sizes, sizes], -1)).log1p().sum(-1)
-
-
-def _neighbours(position: Tensor, cells: int) -> tuple[Tensor, Tensor]:
-    place = (position * cells - 0.5).clamp(0, cells - 1)
-    low, beyond = place.floor().long(), place.frac()
-    return torch.stack([low, (low + 1).clamp_max(cells - 1)], 1), torch.stack([1 - beyond, beyond], 1)

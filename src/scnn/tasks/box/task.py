@@ -14,7 +14,7 @@ from scnn.tasks.box import losses
 from scnn.tasks.box.geometry import HIT_IOU, has_target, in_pixels, iou
 from scnn.tasks.box.heads import BoxHead
 from scnn.tasks.box.metrics import accuracy
-from scnn.tasks.box.presence import best_threshold, presence
+from scnn.tasks.presence import best_threshold, presence
 
 
 class Detection(NamedTuple):
@@ -69,6 +69,9 @@ class BoxTask(Task):
     def decode(self, head: BoxHead, raw: Tensor) -> Tensor:
         return head.detect(raw)
 
+    def candidates(self, head: BoxHead, raw: Tensor, count: int) -> Tensor:
+        return head.candidates(raw, count)
+
     def interpolate(self, before: Tensor, after: Tensor, fractions: Tensor) -> Tensor:
         """Where the target is lost at one end, it is visible nowhere between, and its box heads for no stray guess."""
         before, after = before[..., None, :], after[..., None, :]
@@ -83,8 +86,7 @@ class BoxTask(Task):
         return accuracy(found, self.degree) | {"presence": presence(*_judged(found), self.threshold)}
 
     def choose_threshold(self, found: Sequence[tuple[Labelled, Tensor]]) -> float:
-        confidence, right, present = _judged(found)
-        return best_threshold(confidence, right, int(present.sum()))
+        return best_threshold(*_judged(found))
 
     def _shows(self, detection: Tensor) -> int:
         return int(detection[4] >= self.threshold)
@@ -92,10 +94,10 @@ class BoxTask(Task):
     def records(self, frame: int, time: float, detection: Tensor, size: tuple[int, int]) -> Sequence[Any]:
         return [Detection(frame, time, *in_pixels(detection, size), detection[4].item(), self._shows(detection))]
 
-    def draw(self, pixels: np.ndarray, detection: Tensor, target: Tensor | None = None) -> np.ndarray:
+    def draw(self, pixels: np.ndarray, detections: Sequence[Tensor], target: Tensor | None = None) -> np.ndarray:
         from scnn.tasks.box.drawing import FOUND, LABELLED, with_box  # Pillow, which `import scnn` must not need
 
-        size = (pixels.shape[1], pixels.shape[0])
+        size, detection = (pixels.shape[1], pixels.shape[0]), detections[-1]
         if target is not None:
             pixels = with_box(pixels, in_pixels(target, size), LABELLED)
         if not self._shows(detection):

@@ -1,0 +1,2 @@
+_target_: scnn.tasks.point.PointHead
+stride: ${size.stride}

@@ -1,0 +1,12 @@
+# From scratch, and on crops throughout.
+defaults:
+  - crops
+  - _self_
+
+pretrained: false
+crop: 80
+crop_snippets: true
+lr: 0.004
+tuning_lr: 0.001
+steps: 3000
+per_frame_share: 0.6

@@ -1,0 +1,3 @@
+# The command replaces this choice by the one that the labels call for.
+defaults:
+  - box

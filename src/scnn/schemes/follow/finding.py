@@ -1,0 +1,106 @@
+"""The path of the target: candidates on key frames, the best chain of them, and the aligned way between."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from scnn.linking import Linker
+from scnn.schemes.follow.aligning import UNLIKE, Track, between
+from scnn.schemes.follow.windows import overlaps, size_of
+from scnn.schemes.streaming import FrameLike
+
+FRESH = 3  # of the finder's candidates, those that get a closer look
+SAME_OBJECT = 0.5  # IoU
+FINDER_FLOOR = 0.01  # the finder's chance for a candidate that it did not name
+JUMP, LONGEST_JUMP = 2.0, 5.0  # the cost of leaving a track, and its limit
+LOST = 0.2  # the window network's confidence below which the target is taken to be gone
+
+Find = Callable[[Any], np.ndarray]  # a frame to its candidates: box and chance
+Look = Callable[[Any, np.ndarray], np.ndarray]  # a frame and boxes to what the window network makes of each
+
+
+@dataclass
+class Key:
+    frames: list[Any]  # from the key frame before it to itself
+    rows: np.ndarray  # its candidates: box, the window network's confidence, the finder's
+    leader: int = 0  # the candidate that led when it was seen
+    track: Track = field(init=False)  # the leader's, to the next key frame
+
+    @property
+    def is_lost(self) -> bool:
+        return self.rows[self.leader, 4] < LOST or min(self.track.likeness) < UNLIKE
+
+    def carried_on(self) -> np.ndarray:
+        """Its boxes, with the leader's where its track now is."""
+        boxes = self.rows[:, :4].copy()
+        boxes[self.leader, :2] = self.track.centre
+        return boxes
+
+
+def _candidates(frame: Any, earlier: Key | None, find: Find, look: Look) -> np.ndarray:
+    found = find(frame)
+    carried = [earlier.carried_on()[earlier.leader]] if earlier else []
+    fresh = found[: max(1, min(FRESH, int((found[:, 4] > FINDER_FLOOR / 4).sum()))), :4]
+    rows = look(frame, _distinct(np.array([*carried, *fresh])))
+    rows = _distinct(rows[np.argsort(-rows[:, 4], kind="stable")])
+    return np.c_[rows, ((_jumps(rows, found) < 1) * found[:, 4]).max(1)]
+
+
+def _distinct(rows: np.ndarray) -> np.ndarray:
+    return rows[~np.triu(overlaps(rows, rows) > SAME_OBJECT, 1).any(0)]
+
+
+def _jumps(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """From each box to each other, in its own sizes."""
+    return np.linalg.norm(boxes[:, None, :2] - others[:, :2], axis=2) / [[size_of(box)] for box in boxes]
+
+
+def _costs(boxes: np.ndarray, later: np.ndarray) -> np.ndarray:
+    growth = np.log([size_of(box) for box in later]) - np.log([[size_of(box)] for box in boxes])
+    return np.minimum(JUMP * (np.log1p(_jumps(boxes, later) ** 2) + growth**2), LONGEST_JUMP)
+
+
+def _decided_keys(
+    frames: Iterable[Any], find: Find, look: Look, every: int, lost_every: int, lag: int
+) -> Iterator[tuple[Key, int]]:
+    linker: Linker[Key] = Linker(lag)
+    key: Key | None = None
+    gap: list[Any] = []
+
+    def add_key() -> list[tuple[Key, int]]:
+        nonlocal key, gap
+        rows = _candidates(gap[-1], key, find, look)
+        scores = np.log(rows[:, 5] + FINDER_FLOOR) + np.log(rows[:, 4] + 0.01)
+        costs = None if key is None else _costs(key.carried_on(), rows)
+        key, gap = Key(gap, rows), gap[-1:]
+        decided = linker.push(key, scores, costs)
+        key.leader = int(linker.totals.argmax())
+        key.track = Track(gap[0].original, rows[key.leader])
+        return decided
+
+    for frame in frames:
+        gap.append(frame)
+        if key is not None:
+            key.track.step(frame.original)
+        if key is None or len(gap) > (lost_every if key.is_lost else every):
+            yield from add_key()
+    if len(gap) > 1:
+        yield from add_key()
+    yield from linker.finish()
+
+
+def path(
+    frames: Iterable[FrameLike], find: Find, look: Look, every: int, lost_every: int, lag: int
+) -> Iterator[tuple[FrameLike, np.ndarray]]:
+    """Each frame with its row, as a key frame's candidates have."""
+    start, track = None, None
+    for key, choice in _decided_keys(frames, find, look, every, lost_every, lag):
+        end = key.rows[choice]
+        if start is None:
+            yield key.frames[0], end
+        else:
+            rows = between([frame.original for frame in key.frames], start, end, track)
+            yield from zip(key.frames[1:], rows, strict=True)
+        start, track, key.frames = end, key.track if choice == key.leader else None, []
