@@ -8,6 +8,7 @@ data:
   name: demo
   split: video
   clips: 300
+  scene: ${hydra:runtime.choices.task}
 recipe:
   epochs: 2
   tuning_epochs: 1

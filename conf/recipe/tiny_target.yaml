@@ -4,9 +4,9 @@ defaults:
   - _self_
 
 pretrained: false
-crop: 80
+crop: 96
 crop_snippets: true
 lr: 0.004
 tuning_lr: 0.001
-steps: 3000
+steps: 2000
 per_frame_share: 0.6

@@ -71,7 +71,8 @@ def main(arguments: Arguments) -> None:
     dataset = Dataset(
         _data(stored.run["data"], rest, arguments, options.trust), engine.cache, predictor.detector.task.labels
     )
-    dataset = dataset.after(inherited(stored.run, dataset.description, engine.cache))
+    task = predictor.detector.task
+    dataset = dataset.seen_by(task).after(inherited(stored.run, dataset.description, engine.cache))
     dataset.require(options.part)
     segments = dataset.segments(options.part)
     met = sum(map(len, dataset.clips)) - sum(stop - start for _, start, stop in segments)
@@ -92,14 +93,15 @@ def main(arguments: Arguments) -> None:
         **({"split": "every frame"} if options.part == "all" else {}),
         "part": options.part,
     }
-    result: dict[str, Any] = settings | scorer.score(segments) | {"blind": scorer.blind(segments)}
+    result: dict[str, Any] = settings | task.score(found := scorer.found(segments)) | {"blind": scorer.blind(segments)}
     name = digest([settings, dataset.fingerprint, content_digest(stored.path)])[:10]
     out = Path(options.out).expanduser() if options.out else engine.cache.parent / "evaluations" / name
     title = (
         f"{stored.run['backbone']} {method_label(result)} at {spec.width}x{spec.height} px on {describe_data(result)}"
     )
     with published(out, "evaluate", overwrite=options.overwrite) as scratch:
-        write_json(scratch / "evaluation.json", result)
+        for file, content in ({"evaluation.json": result} | task.evaluation_files(found)).items():
+            write_json(scratch / file, content)
         score_plots(result, title, scratch)
     asked = {"scnn.N": predictor.detector.scheme.describe()["N"], "detect_every": predictor.detect_every}
     words = "\n  ".join(

@@ -55,7 +55,7 @@ def main(arguments: Arguments) -> None:
     from scnn.data.index import check_images
     from scnn.experiment.parts import input_size
     from scnn.report import advice, inspection
-    from scnn.report.table import csv_text
+    from scnn.spreadsheets import csv_text
 
     data, outputs = config.data | {"name": job.names["data"]}, Path(options.outputs).expanduser()
     index = index_of(data, outputs / "cache")
@@ -68,7 +68,7 @@ def main(arguments: Arguments) -> None:
     about = describe(data)
     found = {"data": about["data"], "synthetic": about["synthetic"], "split_kind": about["split"]}
     found |= inspection.counts(index.clips, split) | {"problems": list(dict.fromkeys(problems)), "notes": index.notes}
-    found["warnings"] = index.obstacles(("box", "point"))
+    found["warnings"] = index.obstacles(("objects", "box") if index.kind == "objects" else ("point", "box"))
     if options.labels_out:
         path = Path(options.labels_out)
         with published(path.parent, f"inspect {path.name}", overwrite=options.overwrite) as scratch:
@@ -79,10 +79,8 @@ def main(arguments: Arguments) -> None:
         found["skipping"] = advice.skipping_scores(index.clips)
         warnings, overrides = advice.advise(index.clips, found, height, width)
         found["warnings"] += warnings
-        if not any(clip.labels.has_points for clip in index.clips):
-            given = [f"{key_of(item)}={value_of(item)}" for item in rest]
-            picks = ["data.id=ID"] * any(clip.labels.has_several for clip in index.clips)
-            found["command"] = shlex.join(["scnn", "train", *merged(given, picks, overrides)])
+        given = [f"{key_of(item)}={value_of(item)}" for item in rest]
+        found["command"] = shlex.join(["scnn", "train", *merged(given, overrides)])
     if index.clips and not options.quick:
         found["moving_camera"] = moving_share(index.clips)
         name = Path(data["root"]).resolve().name if data.get("root") else about["data"]

@@ -1,5 +1,7 @@
 """Detect the target in each frame of a video or a folder of frames. Writes boxes.csv and annotated.mp4.
 
+For task=objects it writes mot.txt and coco.json too.
+
 usage: scnn predict checkpoint=FILE source=VIDEO_OR_FOLDER [out=DIR] [key=value ...]
 
   out=              default: OUTPUTS/predictions/NAME
@@ -19,6 +21,7 @@ example: scnn predict checkpoint=best.ckpt source=flight.mp4 out=flight
 
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from omegaconf import MISSING
@@ -28,6 +31,7 @@ from scnn.cli.opening import open_predictor
 from scnn.errors import UserError
 from scnn.files import digest
 from scnn.publishing import published
+from scnn.tasks.base import Opener
 
 
 @dataclass
@@ -50,19 +54,19 @@ def main(arguments: Arguments) -> None:
     images = sources.images_in(source)
     default = Path(options.outputs) / "predictions" / f"{source.resolve().stem}-{digest(source.resolve())[:6]}"
     out = Path(options.out or default).expanduser()
-    wanted = ["boxes.csv", *["annotated.mp4"] * options.video, *["results.xml"] * options.dac_xml]
     if (out / "annotated.mp4").exists() and (out / "annotated.mp4").samefile(source):
         raise UserError(f"{source} would be overwritten by its own annotation; choose another out=")
     _, predictor = open_predictor(options, arguments)
     task, count, failure = predictor.detector.task, 0, None
-    with published(out, "predict", wanted, options.overwrite, wait=False) as scratch:
+    if options.dac_xml and "objects" in task.labels:
+        raise UserError("dac_xml=true holds one box for each frame, and this detector finds any number")
+    wanted: dict[str, Opener] = {"boxes.csv": partial(writers.boxes_csv, fields=task.fields)} | task.prediction_files()
+    wanted |= {"annotated.mp4": partial(writers.annotated_video, task=task)} if options.video else {}
+    wanted |= {"results.xml": partial(writers.dac_xml, images=images)} if options.dac_xml else {}
+    with published(out, "predict", list(wanted), options.overwrite, wait=False) as scratch:
         found = predictor.stream_with_frames(source, options.frame_rate, keep_pixels=options.video)
         with ExitStack() as stack:
-            opened = [stack.enter_context(writers.boxes_csv(scratch / "boxes.csv"))]
-            if options.video:
-                opened.append(stack.enter_context(writers.annotated_video(scratch / "annotated.mp4", task)))
-            if options.dac_xml:
-                opened.append(stack.enter_context(writers.dac_xml(scratch / "results.xml", images)))
+            opened = [stack.enter_context(opener(scratch / name)) for name, opener in wanted.items()]
             total = sources.expected_frames(source)
             try:
                 for frame, detection in track(
@@ -80,7 +84,7 @@ def main(arguments: Arguments) -> None:
             with published(out, "predict", overwrite=options.overwrite) as place:
                 for path in scratch.iterdir():
                     path.replace(place / path.name)
-    kept = f"The {count} rows before it are in {out / 'boxes.csv'}"
+    kept = f"The rows of the {count} frames before it are in {out / 'boxes.csv'}"
     if isinstance(failure, KeyboardInterrupt):
         console.print(f"Stopped. {kept}")
         raise failure

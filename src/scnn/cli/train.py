@@ -3,7 +3,7 @@
 usage: scnn train [key=value ...] [-m] [--config-dir DIR] [--cfg job] [--info]
 
   backbone=     vgg11, vgg16, resnet18 (default), resnet34, resnet50, mobilenet_v2, or your own YAML file
-  task=         box or point; by default it follows from the labels
+  task=         box, point or objects; by default it follows from the labels
   scheme=       snippet (default), follow (small targets, moving camera) or stack (fast targets, fixed camera)
   input=        rgb or change; by default change where the camera is fixed
   scnn=         default, moments, paper, fast, cosine, per_frame: presets of the scnn.* keys

@@ -11,6 +11,7 @@ import numpy as np
 from scnn.data.footage import Frame, read_arrays, read_images, read_video
 from scnn.data.labels import Labels, Shape
 from scnn.errors import UserError
+from scnn.tasks.base import Annotations
 
 SHOWN_PROBLEMS = 20
 Item = TypeVar("Item")
@@ -100,10 +101,17 @@ class Clip:
         steps = np.diff(self.times)
         return round(1 / float(np.median(steps)), 2) if len(steps) and np.median(steps) > 0 else self.entry.frame_rate
 
+    @cached_property
+    def annotations(self) -> Annotations:
+        """In fractions of the frame."""
+        labels = self.labels
+        centred = np.concatenate([labels.box[:, :2] + labels.box[:, 2:] / 2, labels.box[:, 2:]], 1)
+        sizes = np.tile(self.size if self.sizes is None else self.sizes[labels.frame], 2)
+        return Annotations(len(self), labels.frame, centred / sizes, labels.label, labels.ignored)
+
     def targets(self) -> np.ndarray:
-        """The boxes as centre and size, in fractions of the frame."""
-        centred = np.concatenate([self.boxes[:, :2] + self.boxes[:, 2:] / 2, self.boxes[:, 2:]], 1)
-        return (centred / np.tile(self.size if self.sizes is None else self.sizes, 2)).astype(np.float32)
+        """[n, 4]: the one target's centre and size."""
+        return self.annotations.single().numpy()
 
 
 def spread_over(items: Sequence[Item], count: int) -> list[Item]:

@@ -21,7 +21,8 @@ from scnn.errors import UserError
 from scnn.files import digest
 from scnn.provenance import users_code
 from scnn.targets import Description, build, offered
-from scnn.tasks.base import Labelled
+from scnn.tasks.base import Labelled, Task
+from scnn.tasks.box import BoxTask
 
 OWN_KEYS = ("name", "split", "label", "id", "first_frame")  # the description's other keys are its target's arguments
 
@@ -62,7 +63,10 @@ class Dataset:
     """
 
     def __init__(
-        self, description: Description, cache: str | Path = "outputs/cache", kinds: Sequence[str] = ("box", "point")
+        self,
+        description: Description,
+        cache: str | Path = "outputs/cache",
+        kinds: Sequence[str] = ("box", "point", "objects"),
     ) -> None:
         self.cache = Path(cache)
         index = index_of(description, self.cache)
@@ -73,11 +77,19 @@ class Dataset:
         self.parts = splits.parts_of(self.clips, method)
         self.split = splits.segments_of(self.clips, self.parts)
         self.ancestry: Lineage = []
-        self.targets = [torch.from_numpy(clip.targets()) for clip in self.clips]
+        self.annotations = [clip.annotations for clip in self.clips]
+        self.task: Task = BoxTask()
+        self.targets = self.task.targets(self.annotations)
         # Absolute paths hold in any working folder.
         paths = {"root": description.get("root"), "split": None if method in splits.LABELS else method}
         self.description = description | {"split": method}
         self.description |= {key: str(Path(path).expanduser().resolve()) for key, path in paths.items() if path}
+
+    def seen_by(self, task: Task) -> "Dataset":
+        """The same data, with that task's targets."""
+        other = copy(self)
+        other.task, other.targets = task, task.targets(self.annotations)
+        return other
 
     def after(self, lineage: Lineage) -> "Dataset":
         """The same data for weights with this past: what trained them is not validated on, nor either tested."""
@@ -128,7 +140,7 @@ class Dataset:
 
     def visible_targets(self, part: str) -> Tensor:
         targets = torch.cat([self.targets[0][:0], *(self.targets[clip][a:b] for clip, a, b in self.segments(part))])
-        return targets[~targets[:, 0].isnan()]
+        return self.task.visible(targets)
 
     def require(self, *parts: str) -> None:
         for part in parts:

@@ -4,6 +4,7 @@ Their motion is matched to real drone footage: see "The demo" in docs/data.md.
 """
 
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 from threading import Event
 
@@ -25,8 +26,8 @@ GROUNDS = np.array([(70, 105, 60), (125, 115, 85), (60, 90, 115), (105, 105, 100
 PAINTS = np.array([(225, 55, 45), (240, 205, 50), (235, 235, 240), (230, 90, 200), (245, 140, 35)], np.float32)
 
 
-def generate(folder: Path, clips: int) -> Path:
-    """The folder of `clips` clips, which are made on first use. The same number always gives the same clips."""
+def generate(folder: Path, clips: int, write: Callable[[Path, int, Event], None]) -> Path:
+    """The folder of `clips` clips, which `write` makes on first use. The same number always gives the same clips."""
     root = folder / f"v{VERSION}-{clips}"
     if not root.exists():
         folder.mkdir(parents=True, exist_ok=True)
@@ -35,15 +36,19 @@ def generate(folder: Path, clips: int) -> Path:
                 console.print(f"Generating {clips} synthetic clips in {root}")
                 scratch = root.with_suffix(".part")
                 shutil.rmtree(scratch, ignore_errors=True)
-                in_parallel(lambda seed, stop: _write(scratch, seed, stop), range(clips), "Generating")
+                in_parallel(lambda seed, stop: write(scratch, seed, stop), range(clips), "Generating")
                 scratch.rename(root)
     return root
 
 
-def _write(root: Path, seed: int, _: Event) -> None:
+def write(root: Path, seed: int, _: Event) -> None:
     kind = list(KINDS)[seed % len(KINDS)]
     frames, boxes = render(kind, seed)
-    path = root / kind / f"{kind}{seed}.mp4"
+    write_video(path := root / kind / f"{kind}{seed}.mp4", frames)
+    np.savetxt(path.with_suffix(".txt"), boxes, fmt="%.2f", delimiter=",")
+
+
+def write_video(path: Path, frames: np.ndarray) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", FRAME_RATE, {"crf": "14", "preset": "veryfast", "threads": "1"})
@@ -51,7 +56,6 @@ def _write(root: Path, seed: int, _: Event) -> None:
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
         container.mux(stream.encode())
-    np.savetxt(path.with_suffix(".txt"), boxes, fmt="%.2f", delimiter=",")
 
 
 def render(kind: str, seed: int, length: int | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -63,7 +67,7 @@ def render(kind: str, seed: int, length: int | None = None) -> tuple[np.ndarray,
     camera = (
         _folded(pan * steps + np.hypot(*pan) * random.normal(0, 0.3, (length, 2)).cumsum(0) + SIDE / 2, SIDE) - SIDE / 2
     )
-    ground = _ground(random)
+    ground = ground_of(random)
     frames = np.stack(
         [
             np.asarray(
@@ -88,13 +92,7 @@ def render(kind: str, seed: int, length: int | None = None) -> tuple[np.ndarray,
     drift = _velocity(random, TARGET_SPEED * size[0, 0])
     path = random.uniform(0, SIDE, 2) + drift * steps + 4 * np.hypot(*drift) * np.sin(phase + turn * steps)
     centre = size / 2 + _folded(path, SIDE - size)
-    along, across = (2 * offset / size[:, axis, None, None] for axis, offset in enumerate(_offsets(centre)))
-    body, marking = _shape(kind, *((across, along) if upright else (along, across)))
-    cover = np.clip(body * size.min() / 2 + 0.5, 0, 1)
-    paint = PAINTS[random.integers(5)] * random.uniform(0.8, 1.05)
-    _paint(frames, cover, paint)
-    _paint(frames, cover * np.clip(marking * size.min() / 2 + 0.5, 0, 1), paint * 0.4)
-
+    cover = draw_shape(frames, kind, centre, size, upright, PAINTS[random.integers(5)] * random.uniform(0.8, 1.05))
     boxes = np.concatenate([centre - size / 2, size], 1)
     if random.random() < 0.25:  # a tree top slides over the target's way
         crossing = random.integers(length)
@@ -109,6 +107,18 @@ def render(kind: str, seed: int, length: int | None = None) -> tuple[np.ndarray,
     return frames.clip(0, 255).astype(np.uint8), boxes
 
 
+def draw_shape(
+    frames: np.ndarray, kind: str, centres: np.ndarray, size: np.ndarray, upright: bool, paint: np.ndarray
+) -> np.ndarray:
+    """Returns how much of each pixel it covers."""
+    along, across = (2 * offset / size[:, axis, None, None] for axis, offset in enumerate(_offsets(centres)))
+    body, marking = _shape(kind, *((across, along) if upright else (along, across)))
+    cover = np.clip(body * size.min() / 2 + 0.5, 0, 1)
+    _paint(frames, cover, paint)
+    _paint(frames, cover * np.clip(marking * size.min() / 2 + 0.5, 0, 1), paint * 0.4)
+    return cover
+
+
 def _velocity(random: np.random.Generator, median: float) -> np.ndarray:
     """Real speeds are about log-normal: most clips are calm, and a few are wild."""
     angle = random.uniform(0, 2 * np.pi)
@@ -120,7 +130,7 @@ def _folded(path: np.ndarray, room: np.ndarray | float) -> np.ndarray:
     return np.abs((path / room + 1) % 2 - 1) * room
 
 
-def _ground(random: np.random.Generator) -> Image.Image:
+def ground_of(random: np.random.Generator) -> Image.Image:
     texture = np.zeros((2 * SIDE, 2 * SIDE, 3), np.float32) + GROUNDS[random.integers(4)]
     for cells, strength in ((5, 16), (14, 10), (48, 7), (120, 6)):
         grain = Image.fromarray(random.standard_normal((cells, cells), np.float32))

@@ -62,6 +62,7 @@ class VideoData(LightningDataModule):
         noise: float = 0.0,  # sensor noise on training and validation frames, in grey levels
     ) -> None:
         super().__init__()
+        dataset = dataset.seen_by(build(spec.task, "task"))
         self.dataset, self.height, self.width, self.every = dataset, spec.height, spec.width, every
         self.cache, scheme = (
             FrameCache(dataset.clips, spec.height, spec.width, dataset.cache),

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from scnn.data import demo as one_target
+from scnn.data import demo_objects
 from scnn.data.clip import Listing
-from scnn.data.demo import generate
 from scnn.data.layouts import dac as dac_layout
 from scnn.data.layouts import uav123 as uav123_layout
 from scnn.data.layouts import videos as videos_layout
@@ -37,8 +38,9 @@ def uav123(root: str | None = None) -> Listing:
     return _find("uav123", uav123_layout.find, root)
 
 
-def demo(cache: Path, clips: int = 300, root: None = None) -> Listing:
+def demo(cache: Path, clips: int = 300, root: None = None, scene: str = "box") -> Listing:
     if root is not None:
         raise UserError("data=demo generates its own clips; for data.root add data=videos, data=dac or data=uav123")
     require_range("data.clips", clips, 3, 20_000)
-    return videos(str(generate(cache / "demo", clips)))
+    name, write = ("demo-objects", demo_objects.write) if scene == "objects" else ("demo", one_target.write)
+    return videos(str(one_target.generate(cache / name, clips, write)))

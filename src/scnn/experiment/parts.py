@@ -15,7 +15,8 @@ from scnn.model.detector import Detector
 from scnn.model.spec import DetectorSpec
 from scnn.network.weights import Pretrained, load_exactly, locate
 from scnn.schemes import Scheme
-from scnn.targets import build, offered, resolve
+from scnn.targets import Description, build, offered, resolve
+from scnn.tasks.base import Task
 
 if TYPE_CHECKING:  # these take seconds to import
     from scnn.data.dataset import Dataset
@@ -118,12 +119,13 @@ class Parts:
     def spec(self) -> DetectorSpec:
         """`scnn.*` and `input` go to the scheme, `size.hidden` to the head and `loss.*` to the task."""
         config = self.config
+        of_task = {key: self.task[key] for key in self._from_labels if key in self.task}
         return DetectorSpec(
             backbone=_without(config.backbone, "weights", "imagenet", "mean", "std"),
             height=self.size[0],
             width=self.size[1],
-            head=offered(_without(config.head, "stride"), "head", hidden=config.size.hidden),
-            task=offered(config.task, "task", **config.loss),
+            head=offered(_without(config.head, "stride"), "head", hidden=config.size.hidden, **of_task),
+            task=self.task,
             scheme=offered(config.scheme, "scheme", **asdict(config.scnn), input=self.input),
             stride=config.head.get("stride"),
             **self._pixel_statistics(),
@@ -164,10 +166,27 @@ class Parts:
         return settings | {"lr": recipe.lr if self.config.init is None else recipe.tuning_lr}
 
     @cached_property
-    def dataset(self) -> "Dataset":
+    def _opened(self) -> "Dataset":
         description = self.config.data | {"name": self.job.names["data"]}
         kinds = getattr(resolve(self.config.task, "task"), "labels", ("box", "point"))
-        dataset = open_dataset(json.dumps(description), self.config.cache.absolute(), tuple(kinds))
+        return open_dataset(json.dumps(description), self.config.cache.absolute(), tuple(kinds))
+
+    @cached_property
+    def _from_labels(self) -> dict[str, Any]:
+        """The task's settings that follow from the labels. A starting checkpoint keeps its own."""
+        settings_for = getattr(resolve(self.config.task, "task"), "settings_for", None)
+        if getattr(settings_for, "__func__", None) in (None, Task.settings_for.__func__):  # type: ignore[attr-defined]
+            return {}  # the data may be slow to open, and is not needed yet
+        found = settings_for(self._opened.annotations)  # type: ignore[misc]
+        return found if self.start is None else {key: self.start.spec.task.get(key, found[key]) for key in found}
+
+    @property
+    def task(self) -> Description:
+        return offered(self.config.task, "task", **self.config.loss, **self._from_labels)
+
+    @cached_property
+    def dataset(self) -> "Dataset":
+        dataset = self._opened.seen_by(build(self.task, "task", kind=Task))
         if self.start is not None:
             from scnn.data.inheritance import inherited
 

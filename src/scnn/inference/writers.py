@@ -1,8 +1,7 @@
 """The files that prediction writes, each a frame at a time."""
 
-import csv
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
 from itertools import chain
@@ -18,26 +17,26 @@ from torch import Tensor
 
 from scnn.data.predictions import signed, signed_numbers
 from scnn.inference.sources import Prepared
-from scnn.tasks.base import Task
+from scnn.spreadsheets import csv_text
+from scnn.tasks.base import Task, Writer
 
-Writer = Callable[[Prepared, Tensor, Sequence[Any]], None]  # a frame, its detection, and that as the task's records
 TICK = Fraction(1, 90_000)
 
 
 @contextmanager
-def boxes_csv(path: Path) -> Iterator[Writer]:
+def boxes_csv(path: Path, fields: Sequence[str] = ()) -> Iterator[Writer]:
     with path.open("w", encoding="utf-8", newline="") as file:
-        rows = csv.writer(file, lineterminator="\n")
+        file.write(csv_text([fields] if fields else []))
 
         def write(_: Prepared, __: Tensor, records: Sequence[Any]) -> None:
             for record in records:
                 if not file.tell():
-                    rows.writerow(record._fields)
+                    file.write(csv_text([record._fields]))
                 row = {
                     name: f"{value:.{6 if name == 'time' else 2}f}" if isinstance(value, float) else str(value)
                     for name, value in record._asdict().items()
                 }
-                rows.writerow((row | {"confidence": signed(record.confidence, signed_numbers(row))}).values())
+                file.write(csv_text([(row | {"confidence": signed(record.confidence, signed_numbers(row))}).values()]))
 
         yield write
 

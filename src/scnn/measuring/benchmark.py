@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,6 +17,7 @@ from scnn.measuring import timing
 from scnn.measuring.memory import peak_megabytes
 from scnn.measuring.timing import Candidate
 from scnn.model.detector import Detector
+from scnn.tasks.base import Annotations
 
 Row = dict[str, Any]
 
@@ -98,7 +100,9 @@ def _training_step(detector: Detector, engine: Engine, snippets: Tensor) -> Call
     detector.to(engine.device).train()
     frames, terms = snippets.float(), detector.task.loss_terms().values()
     planes = detector.stages.encode(frames)
-    targets = frames.new_tensor([0.5, 0.5, 0.1, 0.1]).expand(*frames.shape[:2], 4)
+    one = Annotations(1, np.zeros(1, int), np.array([[0.5, 0.5, 0.1, 0.1]]), np.array([""]), np.zeros(1, bool))
+    (target,) = detector.task.targets([one])[0].to(frames.device)
+    targets = target.expand(*frames.shape[:2], *target.shape)
     times = torch.arange(frames.shape[1], device=frames.device).expand(frames.shape[:2])
     optimiser = torch.optim.SGD(detector.parameters(), lr=1e-6, momentum=0.9)
     mixed = engine.dtype == torch.bfloat16

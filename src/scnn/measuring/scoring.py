@@ -15,7 +15,7 @@ from scnn.data.replay import CachedFrame, longest_reach, replay
 from scnn.data.splits import Segment
 from scnn.engine.runner import Runner
 from scnn.measuring.timing import Footage
-from scnn.tasks.base import Scores
+from scnn.tasks.base import Labelled, Scores
 
 SAMPLES = 8
 FRAMES_A_CALL = 64
@@ -51,8 +51,11 @@ class Scorer:
         found = self.runner.detector.stream(self._replay(segment), self.runner.passes(FRAMES_A_CALL), self.every)
         return torch.stack([detection for frame, detection in found if frame.number >= segment.start])
 
+    def found(self, segments: Sequence[Segment]) -> list[tuple[Labelled, Tensor]]:
+        return [(self.dataset.labels(own), self.detections(own)) for own in segments]
+
     def score(self, segments: Sequence[Segment]) -> Scores:
-        return self.runner.detector.task.score([(self.dataset.labels(own), self.detections(own)) for own in segments])
+        return self.runner.detector.task.score(self.found(segments))
 
     def blind(self, segments: Sequence[Segment]) -> dict[str, Scores]:
         training, scored = (

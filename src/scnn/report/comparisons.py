@@ -55,7 +55,7 @@ class Family:
 
     def skipping_curve(self, name: str) -> list[tuple[float, list[Clips]]]:
         """The per-frame network's speed-up and hits, from every frame to its most skipping."""
-        runs = [run for run in self.cells.get((name, None), []) if run.get("skipping")]
+        runs = [run for run in self.cells.get((name, None), []) if run.get("skipping") and "clip_metric" not in run]
         steps = zip(*(run["skipping"] for run in runs), strict=False)
         points = [(fmean(own["speedup"] for own in step), [own["test"]["clips"] for own in step]) for step in steps]
         return sorted([(1.0, [run["clips"] for run in runs]), *points], key=lambda point: point[0]) if runs else []

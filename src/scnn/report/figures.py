@@ -120,7 +120,7 @@ def frontier_plot(frontier: Frontier, path: Path) -> None:
             label=" best at its speed\n on validation",
         )
         title = f"{describe_setting(frontier.model)} The band is the 95% interval of {frontier.reference.method}."
-        _speed_axis(axes, f"On test, {frontier.model['metric']} (%)", title)
+        _speed_axis(axes, f"On test, {frontier.metric} (%)", title)
         drawn.legend(frameon=False, loc="outside right center", fontsize=8)
 
 

@@ -80,6 +80,7 @@ class Frontier:
                 self.points += [Point(method, runs, point["every"], twin_fps) for point in runs[0]["points"]]
         self.points.sort(key=lambda point: (not point.per_frame, point.method, point.every))
         self.model = results[0]
+        self.metric = self.model.get("clip_metric", self.model["metric"])
         dense = [point for point in self.points if point.per_frame and point.every == 1]
         self.reference = max(dense or self.points, key=lambda point: point.accuracy("val"))
         rates = sorted({round(clip["frame_rate"]) for clip in self.model["clips"].values()})
@@ -129,7 +130,7 @@ class Frontier:
         header = ["Method", "Best", "Frames/s", "Speed-up", "Validation", "Test", "Change"]
         header += [f"{rate} frames/s clips" for rate in self.rates] + [f"Noise {self.noise:g}"] * bool(self.noise)
         caption = (
-            f"{describe_setting(self.model)} Accuracy is {self.model['metric']}, "
+            f"{describe_setting(self.model)} Accuracy is {self.metric}, "
             "averaged over seeds, with 95% intervals from a bootstrap over clips. "
             f"Speed-up and change are against {reference.label}. "
             "Best: no faster method matches it on validation."

@@ -8,6 +8,7 @@ from scnn.report.table import one_line
 GUESSES = {"mean_box": "the mean training box", "last_box": "each clip's last training box"}
 GUESSES["mean_point"] = "the mean training point"
 SCORES = {
+    "ap": "AP {:.1f}",
     "hit_rate": "hit rate {:.1f}",
     "mean_iou": "mean IoU {:.1f}",
     "map_fitted": "mAP of fitted boxes {:.1f}",

@@ -1,9 +1,7 @@
 """A table, and its four written forms. Whatever a user named stays text in each."""
 
-import csv
-import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +10,8 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-NUMBER = re.compile(r"[+-]?\d+(\.\d+)?( ± \d+(\.\d+)?| \[[-+\d., ]+\])?")
+from scnn.spreadsheets import NUMBER, csv_text
+
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"}
 LATEX |= {character: "\\" + character for character in "&%$#_{}"}
@@ -37,18 +36,6 @@ class Table:
 def one_line(value: Any) -> str:
     text = "" if value is None else str(value)
     return "".join(character if character.isprintable() else " " for character in text)
-
-
-def csv_text(rows: Iterable[Iterable[Any]]) -> str:
-    def cell(value: Any) -> Any:
-        formula = (
-            isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) and not NUMBER.fullmatch(value)
-        )
-        return f"'{value}" if formula else value
-
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(cell, row) for row in rows)
-    return text.getvalue()
 
 
 def to_csv(table: Table) -> str:

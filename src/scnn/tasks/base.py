@@ -2,15 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from scnn.errors import UserError
 
 Scores = dict[str, Any]
+Writer = Callable[[Any, Tensor, Sequence[Any]], None]  # a frame, its detection, and that as the task's records
+Opener = Callable[[Path], AbstractContextManager[Writer]]
 
 
 class Head(nn.Module, ABC):
@@ -46,6 +51,21 @@ class Labelled:
     size: tuple[int, int] = (1, 1)  # the footage's width and height
 
 
+class Annotations(NamedTuple):
+    """A clip's labels, with a row for each object in the order of their frames."""
+
+    frames: int
+    frame: np.ndarray
+    boxes: np.ndarray  # centre and size; a point has none
+    names: np.ndarray
+    ignored: np.ndarray
+
+    def single(self) -> Tensor:
+        targets = np.full((self.frames, 4), np.nan, np.float32)
+        targets[self.frame[~self.ignored]] = self.boxes[~self.ignored]
+        return torch.from_numpy(targets)
+
+
 class Task(ABC):
     head: type[Head] = Head  # what its heads derive from
     objective: str  # the score that chooses the best checkpoint; higher is better
@@ -55,6 +75,20 @@ class Task(ABC):
     links = False  # whether `link` does any work
     delay = 0  # the frames that `link` holds back
     trail = 0  # the earlier detections that `draw` shows
+    fields: tuple[str, ...] = ()  # those of its records, if a prediction may have none
+
+    @classmethod
+    def settings_for(cls, clips: Sequence[Annotations]) -> dict[str, Any]:
+        """What the labels say of its arguments, and of its head's."""
+        return {}
+
+    def targets(self, clips: Sequence[Annotations]) -> list[Tensor]:
+        """For each clip, a row or rows for each frame. Each opens with a box, which augmentation moves, or NaN."""
+        return [own.single() for own in clips]
+
+    def visible(self, targets: Tensor) -> Tensor:
+        """The boxes [K, 4] among targets that count."""
+        return targets[~targets[:, 0].isnan()]
 
     @abstractmethod
     def loss_terms(self, *_: Any, **settings: Any) -> dict[str, Term]:
@@ -94,6 +128,14 @@ class Task(ABC):
     @abstractmethod
     def draw(self, pixels: np.ndarray, detections: Sequence[Tensor], target: Tensor | None = None) -> np.ndarray:
         """A copy of the frame that shows the last detection, its own, and the label if it is given."""
+
+    def prediction_files(self) -> dict[str, Opener]:
+        """By name, what `predict` writes beside its rows."""
+        return {}
+
+    def evaluation_files(self, found: Sequence[tuple[Labelled, Tensor]]) -> dict[str, Any]:
+        """By name, the JSON that `evaluate` writes beside its scores."""
+        return {}
 
     def choose_threshold(self, found: Sequence[tuple[Labelled, Tensor]]) -> float:
         return 0.0

@@ -180,7 +180,7 @@ class DetectorModule(LightningModule):
         rows, dataset, task = self.gathered.compute(), self.data.dataset, self.detector.task
         self.gathered.reset()
         labelled = [(dataset.labels(dataset.split[part][index]), found) for index, found, _ in rows]
-        if not any((~labels.targets.isnan()).any() for labels, _ in labelled):  # as in a sanity check's few segments
+        if not any(len(task.visible(labels.targets)) for labels, _ in labelled):  # as in a sanity check's few segments
             return dict.fromkeys((*task.headline, "frames"), 0.0)
         if part == "val":
             task.threshold = task.choose_threshold(labelled)

@@ -95,14 +95,12 @@ class BoxTask(Task):
         return [Detection(frame, time, *in_pixels(detection, size), detection[4].item(), self._shows(detection))]
 
     def draw(self, pixels: np.ndarray, detections: Sequence[Tensor], target: Tensor | None = None) -> np.ndarray:
-        from scnn.tasks.box.drawing import FOUND, LABELLED, with_box  # Pillow, which `import scnn` must not need
+        from scnn.tasks.box.drawing import FOUND, LABELLED, with_boxes  # Pillow, which `import scnn` must not need
 
         size, detection = (pixels.shape[1], pixels.shape[0]), detections[-1]
-        if target is not None:
-            pixels = with_box(pixels, in_pixels(target, size), LABELLED)
-        if not self._shows(detection):
-            return pixels
-        return with_box(pixels, in_pixels(detection, size), FOUND, f"{detection[4]:.2f}")
+        boxes = [] if target is None else [(in_pixels(target, size), LABELLED, "")]
+        boxes += [(in_pixels(detection, size), FOUND, f"{detection[4]:.2f}")] * self._shows(detection)
+        return with_boxes(pixels, boxes)
 
     def blind_guesses(self, training: Sequence[Labelled], scored: Sequence[Labelled]) -> dict[str, Scores]:
         """The mean training box, and each clip's last one (the mean, if its video was held out)."""

@@ -1,0 +1,2 @@
+_target_: scnn.tasks.objects.CentreHead
+stride: ${size.stride}

@@ -1,0 +1,46 @@
+"""A heatmap of centres for each class, with a box in every cell."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from scnn.tasks.base import Head
+from scnn.tasks.grid import cell_places
+from scnn.tasks.objects.columns import FAINTEST
+
+FINER = 2  # cells to a side of each of the backbone's, so that neighbours in a crowd get a peak each
+TYPICAL_CELLS = 4.0  # the side of a box before training
+
+
+class CentreHead(Head):
+    takes_crops = True
+
+    def __init__(self, shape: torch.Size, classes: Sequence[str], hidden: int = 128) -> None:
+        super().__init__()
+        self.first, self.second = nn.Conv2d(shape[0], hidden, 3, padding=1), nn.Conv2d(hidden, hidden, 1)
+        self.last = nn.Conv2d(hidden, FINER**2 * (4 + len(classes)), 1)
+        with torch.no_grad():  # nearly every cell is background
+            assert self.last.bias is not None
+            self.last.bias[FINER**2 * 4 :] = -4.0
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        """[F, H, W, 4 + classes]: each cell's box, and its logit of being each class's centre."""
+        hidden = self.second(hidden.relu()).relu()
+        with torch.autocast(hidden.device.type, enabled=False):
+            raw = F.pixel_shuffle(self.last(hidden.to(self.last.weight.dtype)), FINER).movedim(1, -1)
+        sizes = TYPICAL_CELLS * raw[..., 2:4].clamp(-6, 6).exp() / raw.new_tensor([raw.shape[2], raw.shape[1]])
+        return torch.cat([cell_places(raw), sizes, raw[..., 4:]], -1)
+
+    def detect(self, raw: Tensor, most: int) -> Tensor:
+        """[F, most, 6]: box, class and confidence at the highest peaks."""
+        logits, classes = raw[..., 4:].movedim(-1, 1), raw.shape[-1] - 4
+        is_peak = F.max_pool2d(logits, 3, 1, 1) <= logits
+        ranked = (logits - 100 * ~is_peak).movedim(1, -1).flatten(1)
+        best, index = ranked.topk(min(most, ranked.shape[1]))
+        boxes = raw[..., :4].flatten(1, 2).gather(1, (index // classes)[..., None].expand(-1, -1, 4))
+        confidence = best.sigmoid()
+        return torch.cat(
+            [boxes, torch.stack([(index % classes).to(raw.dtype), confidence * (confidence >= FAINTEST)], -1)], -1
+        )
