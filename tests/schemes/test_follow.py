@@ -87,7 +87,7 @@ def test_a_track_holds_its_target_to_a_fraction_of_a_pixel():
 def test_the_path_bends_between_key_frames():
     path, looked = followed([wavy(step) for step in range(41)])
     assert max(np.hypot(*(row[:2] - frame.centre)) for frame, row in path) < 1
-    assert looked == [0, 12, 24, 36, 40]
+    assert looked == [0, 12, 24, 36]
 
 
 def test_a_lost_target_is_looked_for_until_it_is_back():

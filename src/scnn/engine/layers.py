@@ -11,6 +11,9 @@ from scnn.canonical.pooling import Window
 from scnn.engine.operations import NO_POOLING, Kernels, Packed, channels_last
 
 
+KEPT_LAYOUTS = 6  # of each weight: a stream's batches vary, as its tails and its candidates do
+
+
 class Convolution(nn.Module):
     """A frozen convolution by the device's own library. oneDNN gets weights already in its blocked layout."""
 
@@ -26,7 +29,7 @@ class Convolution(nn.Module):
         stride, padding, dilation, groups = self.geometry
         geometry = (padding, stride, dilation, groups)
         if images.shape not in self.blocked:  # the best layout depends on the batch
-            if len(self.blocked) > 1:
+            if len(self.blocked) >= KEPT_LAYOUTS:
                 self.blocked.popitem()
             self.blocked[images.shape] = torch.ops.mkldnn._reorder_convolution_weight(
                 self.weight, *geometry, images.shape

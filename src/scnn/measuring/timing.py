@@ -263,4 +263,7 @@ def against_twin(
 
         own = [timed(*setting) for setting in settings]
         race([*own, batched, single], rounds)
+    if batched is bare and single.fps > batched.fps:  # the first trials were too few to tell
+        own = [single if candidate is bare else candidate for candidate in own]
+        batched = bare = single
     return Contest(dense, own, batched, single, bare)

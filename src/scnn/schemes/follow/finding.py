@@ -69,7 +69,7 @@ def _decided_keys(
     key: Key | None = None
     gap: list[Any] = []
 
-    def add_key() -> list[tuple[Key, int]]:
+    def add_key(find: Find) -> list[tuple[Key, int]]:
         nonlocal key, gap
         rows = _candidates(gap[-1], key, find, look)
         scores = np.log(rows[:, 5] + FINDER_FLOOR) + np.log(rows[:, 4] + 0.01)
@@ -85,9 +85,10 @@ def _decided_keys(
         if key is not None:
             key.track.step(frame.original)
         if key is None or len(gap) > (lost_every if key.is_lost else every):
-            yield from add_key()
-    if len(gap) > 1:
-        yield from add_key()
+            yield from add_key(find)
+    if key is not None and len(gap) > 1:  # the last frame is a key frame, but a good track spares it the finder
+        held = np.c_[key.carried_on(), key.rows[:, 5]][[key.leader]]
+        yield from add_key(find if key.is_lost else lambda _: held)
     yield from linker.finish()
 
 
