@@ -11,8 +11,8 @@ defaults:
   - recipe: crops
   - size: auto
   - task: auto
-  - scheme: snippet
   - data: demo
+  - scheme: snippet
   - sweeping
   - experiment: null
 

@@ -11,8 +11,8 @@ sweep:
     per_frame: [scnn.m=null, "scoring.every=[1,2,3,4,6,8]"]
     scnn_m7: [scnn.m=7]
     scnn_m3: [scnn.m=3]
-    stack: [scheme=stack]
-    follow: [scheme=follow, scnn.m=null]
+    stack: [scheme=stack, input=change]
+    follow: [scheme=follow, input=rgb, scnn.m=null]
   only_for:
     stack: [fixed]
     follow: [moving, box]

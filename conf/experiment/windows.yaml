@@ -10,9 +10,6 @@ scoring:
   every: [1]
   noise: 20.0
 
-recipe:
-  tuning_lr: 0.0003
-
 sweep:
   variants:
     base: [scnn.m=null, "scoring.every=[]"]

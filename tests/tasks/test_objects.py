@@ -47,6 +47,11 @@ def test_unnamed_objects_join_the_only_named_class():
     assert ObjectsTask(["pedestrian"]).targets([people])[0][0, :, 4:].tolist() == [[0, 0], [0, 0], [-1, 1]]
 
 
+def test_a_class_that_the_detector_lacks_is_named():
+    clips = [annotations(1, (0, [0.5, 0.5, 0.1, 0.1], "cat", False), (0, [0.2, 0.2, 0.1, 0.1], "dog", False))]
+    assert "no class for dog," in ObjectsTask(["cat"]).notes(clips)[0] and not ObjectsTask(["cat", "dog"]).notes(clips)
+
+
 def test_ignored_rows_count_neither_for_nor_against():
     task, person, region = ObjectsTask(["person"]), [0.2, 0.5, 0.1, 0.4], [0.7, 0.5, 0.4, 0.8]
     labels = labelled(task, annotations(2, (0, person, "person", False), (0, region, "reflection", True)))

@@ -87,7 +87,8 @@ def test_point_labels_and_a_fixed_camera_choose_the_task_and_the_input(rallies, 
     assert {(row["w"], row["h"]) for row, _ in pairs} == {("0.00", "0.00")}
     assert np.median([abs(float(row["x"]) - float(label["X"])) for row, label in pairs]) < 3
     call("report", f"outputs={tmp_path}")
-    assert "of the frame's width" in (tmp_path / "report/report.md").read_text()
+    report = (tmp_path / "report/report.md").read_text()
+    assert "of the frame's width" in report and "resnet18 stack" in report and "resnet18 per-frame" not in report
 
 
 def test_no_box_is_invented_for_a_point(rallies, tmp_path):

@@ -23,7 +23,7 @@ from typing import Any
 
 from scnn.cli.arguments import Arguments
 from scnn.errors import UserError, require_range
-from scnn.experiment.overrides import key_of, merged, value_of
+from scnn.experiment.overrides import escaped, key_of, merged, quoted, value_of
 from scnn.files import write_text
 from scnn.publishing import published
 from scnn.schemes.snippet import LONGEST_SNIPPET
@@ -44,7 +44,7 @@ def main(arguments: Arguments) -> None:
 
     options, rest = arguments.options(Options, ["data", "scnn", "size"])
     composer = Composer.of(arguments.config_dir)
-    job = composer.job(merged(rest, composer.chosen_task(rest)))
+    job = composer.job(merged(rest, composer.chosen_task([*rest, f"outputs={quoted(escaped(options.outputs))}"])))
     config = job.config
     require_range("scnn.N", config.scnn.N, 2, LONGEST_SNIPPET)
 

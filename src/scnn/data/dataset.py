@@ -89,6 +89,7 @@ class Dataset:
         """The same data, with that task's targets."""
         other = copy(self)
         other.task, other.targets = task, task.targets(self.annotations)
+        other.notes = list(dict.fromkeys(self.notes + task.notes(self.annotations)))
         return other
 
     def after(self, lineage: Lineage) -> "Dataset":

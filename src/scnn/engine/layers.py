@@ -10,7 +10,6 @@ from scnn.canonical.form import Canonical
 from scnn.canonical.pooling import Window
 from scnn.engine.operations import NO_POOLING, Kernels, Packed, channels_last
 
-
 KEPT_LAYOUTS = 6  # of each weight: a stream's batches vary, as its tails and its candidates do
 
 

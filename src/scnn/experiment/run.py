@@ -35,8 +35,10 @@ class Run(Parts):
             for key, value in values.items()
             if not (WITHOUT_EFFECT.fullmatch(key) or (self.scheme.is_per_frame and SNIPPETS_ONLY.fullmatch(key)))
         }
-        if self.scheme.span > 1:
+        if self.scheme.is_per_frame and self.scheme.span > 1:  # the frames of its mean
             choices["scnn.N"] = self.config.scnn.N
+        for name in vars(self.config.scnn).keys() - self.spec.scheme.keys():  # the scheme does not take them
+            choices.pop(f"scnn.{name}", None)
         if self.scheme.is_per_frame and self.config.recipe.crop:  # its last steps take as many frames as an SCNN's
             choices["recipe.batch_snippets"] = self.config.recipe.batch_snippets
         del choices["recipe.lr" if self.config.init else "recipe.tuning_lr"]

@@ -35,7 +35,8 @@ def _prepare(run: Run, spec: DetectorSpec, folder: Path, saving: Callback) -> tu
     seed_everything(run.config.seed, verbose=False)
     module, names = run.module(spec), run.job.names
     module.record |= {"backbone": names["backbone"], "engine": run.config.engine, "method": digest(run.choices)}
-    module.record["architecture"] = " ".join(f"{group}={names[group]}" for group in ("backbone", "size", "head"))
+    groups = (f"{group}={names[group]}" for group in ("backbone", "size", "head", "task", "scheme"))
+    module.record["architecture"] = " ".join([*groups, f"input={run.input}"])
     return make_trainer(run.trainer, run.config.callbacks, folder, [saving]), module
 
 

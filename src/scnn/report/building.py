@@ -12,7 +12,7 @@ from scnn.report import comparisons, figures
 from scnn.report.comparisons import Family
 from scnn.report.conclusions import conclusions
 from scnn.report.frontier import Frontier
-from scnn.report.results import Result, grouped, m_label, read_results, setting_of
+from scnn.report.results import BOX_METRIC, Result, grouped, read_results, setting_of
 from scnn.report.table import Table, markdown_text, one_line, show, to_csv, to_latex, to_markdown
 
 RUN_COLUMNS = (
@@ -102,17 +102,18 @@ def _add_family(report: Report, family: Family) -> None:
     suffix, title = report.suffix("table1"), comparisons.describe_setting(family.model)
     report.tables += [comparisons.table1(family, suffix), comparisons.table2(family, suffix)]
     published = comparisons.published_table1(family, suffix)
-    if family.model["data"] != "dac" and any(published.rows[0][1:]):
+    is_comparable = family.model["scheme"] == "snippet" and family.model["metric"] == BOX_METRIC
+    if is_comparable and family.model["data"] != "dac" and any(published.rows[0][1:]):
         report.tables.append(published)
     report.conclusions += conclusions(family)
     figures.accuracy_against_speed(family, report.figure(f"accuracy_speed{suffix}"))
     figures.category_bars(family, report.figure(f"categories{suffix}"))
     places = [
-        [family.fps((name, m)), fmean(run["map"] for run in runs), f"{name} {m_label(m)}"]
+        [family.fps((name, m)), fmean(run["map"] for run in runs), f"{name} {family.label(m)}"]
         for (name, m), runs in family.cells.items()
     ]
     bars = [
-        [f"{category}, {name} {m_label(m)}", fmean(run["categories"][category] for run in family.cells[name, m])]
+        [f"{category}, {name} {family.label(m)}", fmean(run["categories"][category] for run in family.cells[name, m])]
         for category in family.model["categories"]
         for name, m in comparisons.table2_cells(family)
         if (name, m) in family.cells

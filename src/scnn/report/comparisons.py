@@ -36,6 +36,15 @@ class Family:
         runs = [run for cell in self.cells.values() for run in cell]
         return next((run for run in runs if run["m"] is not None), runs[0])
 
+    def label(self, m: int | None) -> str:
+        return method_label(self.model | {"m": m})
+
+    @property
+    def reference(self) -> str:
+        """Its cells without an SCNN, in words."""
+        scheme = self.model["scheme"]
+        return "the per-frame network" if scheme == "snippet" else f"scheme={scheme} without an SCNN"
+
     def _clips(self, cell: Cell) -> list[Clips]:
         """Of each seed. Results of format 1 do not say which category a clip is in."""
         seeds = [run["clips"] for run in self.cells.get(cell, [])]
@@ -159,7 +168,7 @@ def _ordered(cells: Sequence[Cell]) -> list[Cell]:
 def _columns(family: Family) -> tuple[list[Cell], list[str], int]:
     sizes = {m for _, m in family.cells}
     columns = _ordered([(name, m) for name in {name for name, _ in family.cells} for m in sizes])
-    return columns, ["Model", *(f"{name} {m_label(m)}" for name, m in columns)], len(sizes)
+    return columns, ["Model", *(f"{name} {family.label(m)}" for name, m in columns)], len(sizes)
 
 
 def _measured(family: Family, title: str, measure: Callable[[Result], float], digits: int) -> list[str]:
@@ -195,8 +204,9 @@ def table1(family: Family, suffix: str) -> Table:
         rows += [_measured(family, title, lambda run, key=key: run["presence"][key], 1) for title, key in PRESENCE]  # type: ignore[misc]
     rows.append(["Seeds", *(str(len(family.cells.get(cell, []))) for cell in columns)])
     caption = (
-        f"{_caption(family)} Brackets hold 95% intervals from a bootstrap over test clips. Change is against the "
-        "per-frame network. Speed-up is over that network at its best batch, timed in the same process; frames/s "
+        f"{_caption(family)} Brackets hold 95% intervals from a bootstrap over test clips. Change is against "
+        f"{family.reference}. Speed-up is over the per-frame network at its best batch, "
+        "timed in the same process; frames/s "
         "is that ratio times the network's mean speed. Skipping runs "
         "it on every k-th frame, mixing two values of k so that it takes the column's time."
     )
@@ -248,7 +258,7 @@ def table2(family: Family, suffix: str) -> Table:
         runs = family.cells.get((name, m), [])
         cells = [mean_and_spread([r["categories"][c] for r in runs if c in r["categories"]]) for c in averaged + apart]
         cells.insert(len(averaged), mean_and_spread([_paper_mean(run) if on_dac else run["map"] for run in runs]))
-        rows.append([f"{name} {m_label(m)}", *cells])
+        rows.append([f"{name} {family.label(m)}", *cells])
     caption = _caption(family)
     if on_dac:
         rows += [row + [""] * len(apart) for row in published_table2().rows]

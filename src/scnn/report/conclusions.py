@@ -38,7 +38,8 @@ def _costs(family: Family, name: str, sizes: list[int]) -> list[str]:
     found = []
     if base := family.cells.get((name, None)):
         score, fps = fmean(run["map"] for run in base), family.fps((name, None))
-        found.append(f"the per-frame network scores a mAP of {score:.1f} at {fps:,.0f} frames/s.")
+        gain = f", {_speedup(base):.2f} times the per-frame speed" * (family.model["scheme"] != "snippet")
+        found.append(f"{family.reference} scores a mAP of {score:.1f} at {fps:,.0f} frames/s{gain}.")
     for m in sizes:
         change, runs = family.difference((name, m), (name, None)), family.cells[name, m]
         accuracy = (
@@ -54,7 +55,7 @@ def _noise(family: Family, name: str, sizes: list[int]) -> list[str]:
     if changes:
         clear = [m for m, change in changes.items() if change.is_clear]
         where = "no m" if not clear else "every m" if len(clear) == len(sizes) else f"m={_listed(clear)} only"
-        found.append(f"The gap to the per-frame network exceeds the noise between test clips at {where}.")
+        found.append(f"The gap to {family.reference} exceeds the noise between test clips at {where}.")
     if len(sizes) > 1 and (gap := family.difference((name, sizes[-1]), (name, sizes[0]))):
         verdict = "more than" if gap.is_clear else "within"
         found.append(f"From m={sizes[0]} to m={sizes[-1]} the mAP changes by {gap.text('+')}, {verdict} that noise.")

@@ -17,7 +17,7 @@ from scnn.files import atomic
 from scnn.report.comparisons import Family, describe_setting, table2_cells
 from scnn.report.frontier import Frontier
 from scnn.report.intervals import estimate, mixed
-from scnn.report.results import grouped, m_label
+from scnn.report.results import grouped
 
 STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "axes.titlesize": 9}
 STYLE["pdf.fonttype"] = 42  # publishers refuse the default, Type 3
@@ -58,7 +58,7 @@ def accuracy_against_speed(family: Family, path: Path) -> None:
                 if interval := family.accuracy(cell):
                     axes.vlines(place[0], interval.low, interval.high, colour, alpha=0.35)
                 if cell[1] is None:
-                    axes.plot(*place, "*", color=colour, markersize=13, label=f" {name} per frame")
+                    axes.plot(*place, "*", color=colour, markersize=13, label=f" {name} {family.label(None)}")
                 else:
                     places.append(place)
                     axes.annotate(str(cell[1]), place, (4, -11), textcoords="offset points", fontsize=8)
@@ -86,7 +86,10 @@ def category_bars(family: Family, path: Path) -> None:
         for index, (backbone, m) in enumerate(cells):
             heights = [fmean(run["categories"][name] for run in family.cells[backbone, m]) for name in names]
             axes.bar(
-                np.arange(len(names)) + (index + 0.5) * width - 0.4, heights, width, label=f" {backbone} {m_label(m)}"
+                np.arange(len(names)) + (index + 0.5) * width - 0.4,
+                heights,
+                width,
+                label=f" {backbone} {family.label(m)}",
             )
         axes.set_xticks(range(len(names)), names, rotation=30, ha="right")
         axes.set(ylabel="mAP (%)", ylim=(0, 100), title=textwrap.fill(describe_setting(family.model), 90))

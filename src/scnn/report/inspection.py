@@ -16,7 +16,6 @@ from scnn.data.footage import resize
 from scnn.data.progress import in_parallel
 from scnn.data.splits import Split, unbroken_runs
 from scnn.report.figures import figure
-from scnn.tasks.box.drawing import with_box
 
 SHEET_CLIPS = 24
 ZOOMED_SIDE = 600
@@ -90,8 +89,8 @@ def _tile(clip: Clip, _: Event) -> tuple[str, np.ndarray, np.ndarray | None]:
     colour = max(COLOURS, key=lambda own: np.quantile(np.abs(near.astype(int) - own).sum(2), 0.1))
     marked = box if box[2:].any() else box + np.array([-4, -4, 8, 8])
     for own in labels.box[labels.frame == frame] if box[2:].any() else [marked]:
-        whole = with_box(whole, own * zoom, colour)
-    return title, whole, with_box(near, (marked - (left, top, 0, 0)) * ZOOMED_SIDE / side, colour)
+        whole = with_boxes(whole, [(own * zoom, colour, "")])
+    return title, whole, with_boxes(near, [((marked - (left, top, 0, 0)) * ZOOMED_SIDE / side, colour, "")])
 
 
 def contact_sheet(clips: Sequence[Clip], path: Path) -> None:

@@ -60,9 +60,9 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list
 
 
 def setting_of(result: Result) -> str:
-    """Only runs with the same data, size and machine share a table."""
+    """Only runs with the same data, metric, size and machine share a table."""
     choices = {key: value for key, value in result["choices"].items() if key.startswith(SETTING_CHOICES)}
-    return digest([choices, result["hardware"], result["precision"]])
+    return digest([choices, result["metric"], result["hardware"], result["precision"]])
 
 
 def method_of(result: Result) -> str:

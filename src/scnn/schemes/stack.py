@@ -56,7 +56,7 @@ class Stack(Scheme):
         return self.k * (1 + (3 - self.k) * own.per_input_channel / own.whole)
 
     def shortened(self, span: int) -> dict[str, Any]:
-        return {"N": span - span % self.k} if span >= self.k else super().shortened(span)
+        return {"N": max(self.k, span - span % self.k)}
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"k": self.k}

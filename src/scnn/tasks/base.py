@@ -86,6 +86,10 @@ class Task(ABC):
         """For each clip, a row or rows for each frame. Each opens with a box, which augmentation moves, or NaN."""
         return [own.single() for own in clips]
 
+    def notes(self, clips: Sequence[Annotations]) -> list[str]:
+        """What the user should know about how it reads these labels."""
+        return []
+
     def visible(self, targets: Tensor) -> Tensor:
         """The boxes [K, 4] among targets that count."""
         return targets[~targets[:, 0].isnan()]

@@ -1,6 +1,7 @@
 """Labels and detections as COCO writes them, and COCO's AP by its reference, pycocotools."""
 
 import io
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from typing import Any
@@ -51,10 +52,12 @@ def documents(found: Sequence[tuple[Labelled, Tensor]], classes: Sequence[str]) 
 
 
 class Evaluation:
-    """Where a frame has more objects than COCO's limit, twice as many detections count as it has objects."""
+    """Where a frame has more objects of a class than COCO's limit, twice as many detections count."""
 
-    def __init__(self, dataset: Document, results: list[Document], most: int, only_half: bool = False) -> None:
+    def __init__(self, dataset: Document, results: list[Document], only_half: bool = False) -> None:
         truth, found = COCO(), COCO()
+        counts = Counter((own["image_id"], own["category_id"]) for own in dataset["annotations"] if not own["iscrowd"])
+        most = max(counts.values(), default=0)
         with redirect_stdout(io.StringIO()):
             # loadRes refuses an empty list.
             own = [row | {"id": at, "area": row["bbox"][2] * row["bbox"][3]} for at, row in enumerate(results, 1)]

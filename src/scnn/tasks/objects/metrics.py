@@ -21,7 +21,7 @@ def _counts(found: Found) -> Tensor:
 
 
 def evaluated(found: Found, classes: Sequence[str], only_half: bool) -> Evaluation:
-    return Evaluation(*documents(found, classes), int(_counts(found).max()), only_half)
+    return Evaluation(*documents(found, classes), only_half)
 
 
 def judged(evaluation: Evaluation) -> tuple[Tensor, Tensor, Tensor]:

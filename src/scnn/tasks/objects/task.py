@@ -59,11 +59,23 @@ class ObjectsTask(Task):
         classes = named if len(named) == 1 else sorted({name or UNNAMED for name in names})
         return {"classes": classes, "most": max(100, 2 * crowd)}
 
+    def _numbers(self, clips: Sequence[Annotations]) -> dict[str, int]:
+        """Each name's class, or -1. A detector that was trained without names takes every object."""
+        known = {name: number for number, name in enumerate(self.classes)}
+        known[""] = 0 if len(known) == 1 else known.get(UNNAMED, -1)
+        unknown = 0 if self.classes == [UNNAMED] else -1
+        return {name: known.get(name, unknown) for own in clips for name in own.names[~own.ignored].tolist()} | known
+
+    def notes(self, clips: Sequence[Annotations]) -> list[str]:
+        counted = {name for own in clips for name in own.names[~own.ignored].tolist()}
+        names = sorted(
+            name or "(unnamed)" for name, number in self._numbers(clips).items() if number < 0 and name in counted
+        )
+        return [f"the detector has no class for {', '.join(names)}, so those objects count as background"] * bool(names)
+
     def targets(self, clips: Sequence[Annotations]) -> list[Tensor]:
         """[frames, K, 6] for each clip. Objects of a class that the detector does not know are left out."""
-        numbers = {name: number for number, name in enumerate(self.classes)}
-        numbers[""] = 0 if len(numbers) == 1 else numbers.get(UNNAMED, -1)
-        numbers |= {name: 0 for own in clips for name in own.names.tolist()} if self.classes == [UNNAMED] else {}
+        numbers = self._numbers(clips)
         tables, slots = [], max(np.bincount(own.frame, minlength=1).max(initial=1) for own in clips)
         for own in clips:
             classes = np.array([numbers.get(name, -1) for name in own.names.tolist()])
