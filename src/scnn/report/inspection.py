@@ -16,6 +16,7 @@ from scnn.data.footage import resize
 from scnn.data.progress import in_parallel
 from scnn.data.splits import Split, unbroken_runs
 from scnn.report.figures import figure
+from scnn.tasks.box.drawing import with_boxes
 
 SHEET_CLIPS = 24
 ZOOMED_SIDE = 600
