@@ -150,7 +150,7 @@ def test_mot_and_picking_an_object():
     write("data/walk/gt/gt.txt", "1,1,10,5,8,4,1,1,1\n1,2,12,6,8,4,1,3,1\n3,1,14,7,8,4,1,1,1\n3,5,1,1,8,4,0,8,1\n")
     assert read() == [A, B, H, C]
     assert read("data.id=1") == [A, H, C] and read("data.label=car") == [B, H, H]
-    message = refusal("train", *QUICK, "data=videos", "data.root=data")
+    message = refusal("train", *QUICK, "task=box", "data=videos", "data.root=data")
     assert "data.label= one of car, pedestrian, or data.id= one of 1, 2" in message
     assert "no object has that" in refusal("inspect", "data=videos", "data.root=data", "data.label=boat")
 
@@ -180,7 +180,7 @@ def test_points(text):
     video("data/match/video/1_01.mp4", 2)
     write("data/match/csv/1_01_ball.csv", text)
     assert read() == [(10, 5, 0, 0), H]
-    assert "labelled with points" in refusal("train", *QUICK, "data=videos", "data.root=data")
+    assert "labelled with points" in refusal("train", *QUICK, "task=box", "data=videos", "data.root=data")
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ def plan(composer: Composer, config: DictConfig, given: Sequence[str]) -> list[P
         for name, changes in (composed.sweep.variants or {None: []}).items():
             if changes is None:  # null leaves a variant out
                 continue
-            if (needs := composed.sweep.only_for.get(name)) and not _suits(Run(composer.job(point)), needs):
+            if (needs := composed.sweep.only_for.get(str(name))) and not _suits(Run(composer.job(point)), needs):
                 continue
             named = [] if name is None else [f"sweep.variant={syntax.quoted(str(name))}"]
             overrides = syntax.merged(base, point, [syntax.normalised(item) for item in changes], named)
