@@ -128,6 +128,9 @@ def test_the_demo_moves_as_the_drone_clips_do(real_data, cache):
     assert ((ratios > 1 / 1.5) & (ratios < 1.5)).all()
 
 
-def test_the_demo_is_seeded():
+def test_the_demo_is_seeded(tmp_path):
+    folders = [demo.generate(tmp_path / name, 6, demo.write) for name in "ab"]
+    first, second = ([path.read_bytes() for path in sorted(own.rglob("*.mp4"))] for own in folders)
+    assert first == second
     np.testing.assert_array_equal(demo.render("boat", 1)[0], demo.render("boat", 1)[0])
     assert not np.array_equal(demo.render("boat", 1)[0][0], demo.render("boat", 2)[0][0])

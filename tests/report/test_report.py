@@ -24,7 +24,7 @@ def add(tmp_path, trained):
         folder = tmp_path / "runs" / f"run{len(list(tmp_path.glob('runs/*')))}"
         folder.mkdir(parents=True)
         (folder / "result.json").write_text(json.dumps(result))
-        return result | {"folder": folder.name}
+        return result | {"folder": folder.name, "path": str(folder)}
 
     return write
 
@@ -148,5 +148,6 @@ def test_the_frontier_chooses_on_validation(add):
     assert [point.label for point in frontier.best] == ["plain, every 4", "statistical", "plain"]
     assert "use statistical: 1.50x" in frontier.recommendation(2)
     assert "use plain, every 4" in frontier.recommendation(10)
+    assert frontier.recommendation(10).endswith("/run0/checkpoints/best.ckpt detect_every=4 source=VIDEO")
     assert frontier.reference.interval() == pytest.approx((55, 65))
     assert frontier.best[1].interval(frontier.reference) == pytest.approx((-20, -20))

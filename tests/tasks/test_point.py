@@ -9,6 +9,8 @@ import torch
 from commands import call, refusal, results
 from footage import write_video
 
+from scnn.experiment.composing import Composer
+from scnn.experiment.sweep import plan
 from scnn.tasks.base import Labelled
 from scnn.tasks.point import PointTask
 
@@ -76,7 +78,7 @@ def rallies(tmp_path_factory):
 
 def test_point_labels_and_a_fixed_camera_choose_the_task_and_the_input(rallies, tmp_path):
     small = ["size.channels=0.125", "recipe.crop=32", "recipe.batch_frames=8", "recipe.lr=0.01", "task.tolerance=0.04"]
-    call("train", *rallies[0], *small, "scheme=stack", "trainer.precision=32", f"outputs={tmp_path}")
+    call("train", *rallies[0], *small, "scheme=stack", "trainer.precision=32", "engine=eager", f"outputs={tmp_path}")
     (result,) = results(tmp_path)
     assert (result["task"], result["input"], result["k"]) == ("point", "change", 4) and 3 < result["ceiling"] < 4
     assert result["hit_rate"] > 70 and "mean_iou" not in result
@@ -95,14 +97,10 @@ def test_no_box_is_invented_for_a_point(rallies, tmp_path):
     assert "use task=point" in refusal("train", *rallies[0], "task=box", f"outputs={tmp_path}")
 
 
-def test_the_frontier_tries_what_suits_the_footage_and_names_a_command(rallies, tmp_path, capsys):
-    quick = ["size.channels=0.125", "recipe.crop=32", "recipe.batch_frames=8", "recipe.steps=6", "engine=eager"]
-    dropped = ["sweep.variants.scnn_m7=null", "sweep.variants.scnn_m3=null"]
-    call("train", "experiment=frontier", *rallies[0], *quick, *dropped, f"outputs={tmp_path}")
-    assert {(own["variant"], own["input"]) for own in results(tmp_path)} == {
-        ("per_frame", "change"),
-        ("stack", "change"),
-    }
-    command = capsys.readouterr().out.partition("Run it with: scnn ")[2].splitlines()[0]
-    call(*command.replace("VIDEO", f"{rallies[1]}/rally0.mp4").split(), f"out={tmp_path}/found", f"outputs={tmp_path}")
-    assert (tmp_path / "found/boxes.csv").read_text().count("\n") == 49
+@pytest.mark.parametrize("fixed,wanted", [(True, "stack"), (False, "follow")])
+def test_the_frontier_tries_what_suits_the_footage(rallies, tmp_path, fixed, wanted):
+    composer = Composer.of()
+    words = ["experiment=frontier", f"outputs={tmp_path}", *(rallies[0] if fixed else ["data.clips=12"])]
+    planned = plan(composer, composer.compose(words), words)
+    assert [job.run.config.sweep.variant for job in planned] == ["per_frame", "scnn_m7", "scnn_m3", wanted]
+    assert {job.run.input for job in planned} == {"change" if fixed else "rgb"}

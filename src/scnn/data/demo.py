@@ -51,7 +51,9 @@ def write(root: Path, seed: int, _: Event) -> None:
 def write_video(path: Path, frames: np.ndarray) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
-        stream = container.add_stream("libx264", FRAME_RATE, {"crf": "14", "preset": "veryfast", "threads": "1"})
+        # On AVX-512, x264's own choice of routines gives other bytes on each run.
+        options = {"crf": "14", "preset": "veryfast", "threads": "1", "x264-params": "cpu-independent=1"}
+        stream = container.add_stream("libx264", FRAME_RATE, options)
         stream.width = stream.height = SIDE
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
