@@ -7,10 +7,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from scnn.tasks.base import Head
+from scnn.tasks.box.geometry import iou
 from scnn.tasks.grid import cell_places
 from scnn.tasks.objects.columns import FAINTEST
 
 FINER = 2  # cells to a side of each of the backbone's, so that neighbours in a crowd get a peak each
+SAME_OBJECT = 0.6  # IoU
+OUTRANKED = 0.7
 TYPICAL_CELLS = 4.0  # the side of a box before training
 
 
@@ -35,12 +38,23 @@ class CentreHead(Head):
 
     def detect(self, raw: Tensor, most: int) -> Tensor:
         """[F, most, 6]: box, class and confidence at the highest peaks."""
-        logits, classes = raw[..., 4:].movedim(-1, 1), raw.shape[-1] - 4
-        is_peak = F.max_pool2d(logits, 3, 1, 1) <= logits
-        ranked = (logits - 100 * ~is_peak).movedim(1, -1).flatten(1)
+        classes = raw.shape[-1] - 4
+        ranked = (raw[..., 4:] - _shortfall(raw)).flatten(1)
         best, index = ranked.topk(min(most, ranked.shape[1]))
         boxes = raw[..., :4].flatten(1, 2).gather(1, (index // classes)[..., None].expand(-1, -1, 4))
         confidence = best.sigmoid()
         return torch.cat(
             [boxes, torch.stack([(index % classes).to(raw.dtype), confidence * (confidence >= FAINTEST)], -1)], -1
         )
+
+
+def _shortfall(raw: Tensor) -> Tensor:
+    """What a logit loses to a higher neighbour: all if their boxes are the same, and a little if they are not.
+
+    In a crowd, adjacent cells answer for different objects, so the highest cell alone would lose many.
+    """
+    height, width = raw.shape[1:3]
+    padded = F.pad(raw, (0, 0, 1, 1, 1, 1), value=-100)
+    around = torch.stack([padded[:, y : y + height, x : x + width] for y in range(3) for x in range(3)])
+    same = iou(around, raw)[..., None] > SAME_OBJECT
+    return ((around[..., 4:] > raw[..., 4:]) * torch.where(same, 100.0, OUTRANKED)).amax(0)
