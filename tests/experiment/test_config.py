@@ -208,7 +208,7 @@ def test_a_group_of_the_users_own_and_the_overrides_for_real_data(tmp_path):
     (tmp_path / "debug").mkdir()
     (tmp_path / "debug/short.yaml").write_text("# @package _global_\nseed: 5\nsweep: {real_data: [seed=6]}\n")
     assert runs("+debug=short", config_dir=tmp_path)[0].config.seed == 5
-    assert runs("debug=short", "data=videos", "size=small", config_dir=tmp_path)[0].config.seed == 6
+    assert runs("debug=short", "data=videos", "task=box", "size=small", config_dir=tmp_path)[0].config.seed == 6
 
 
 def test_a_users_yaml_comes_before_a_built_in_one(tmp_path):

@@ -47,17 +47,17 @@ def plan(composer: Composer, config: DictConfig, given: Sequence[str]) -> list[P
         return f"scnn.m=null,{','.join(values)}" if lacking and config.sweep.baseline else axis
 
     for point in syntax.grid(list(map(with_baseline, syntax.merged(own_grid, given)))):
-        point = syntax.merged(point, composer.chosen_task(point))
         composed, siblings = composer.compose(point), dict[str | None, Planned]()
         base = [] if composed.hydra.runtime.choices.data == "demo" else list(composed.sweep.real_data)
         for name, changes in (composed.sweep.variants or {None: []}).items():
             if changes is None:  # null leaves a variant out
                 continue
-            if (needs := composed.sweep.only_for.get(str(name))) and not _suits(Run(composer.job(point)), needs):
-                continue
             named = [] if name is None else [f"sweep.variant={syntax.quoted(str(name))}"]
             overrides = syntax.merged(base, point, [syntax.normalised(item) for item in changes], named)
+            overrides = syntax.merged(overrides, composer.chosen_task(overrides))
             run = Run(composer.job(overrides, len(planned)))
+            if (needs := composed.sweep.only_for.get(str(name))) and not _suits(run, needs):
+                continue
             if run.job.needs and run.job.needs not in siblings:
                 raise UserError(f"init={run.config.init}: the sweep has no earlier variant of that name")
             parent = siblings[run.job.needs] if run.job.needs else None
