@@ -94,7 +94,7 @@ def test_a_lost_target_is_looked_for_until_it_is_back():
     centres = [wavy(step) for step in range(15)] + [None] * 14 + [wavy(step) - 30 for step in range(25)]
     path, looked = followed(centres)
     rows = [row for _, row in path]
-    assert np.diff([own for own in looked if 15 <= own <= 30]).tolist() == [3] * 5 and looked[-2] - looked[-3] == 12
+    assert np.diff([own for own in looked if 15 <= own <= 30]).tolist() == [3] * 5 and looked[-2:] == [30, 42]
     assert all(np.hypot(*(rows[at][:2] - centres[at])) < 1 for at in (*range(15), *range(29, 54)))
 
 
