@@ -19,6 +19,7 @@ defaults:
 seed: 0
 outputs: outputs
 engine: auto
+precision: auto
 init: null
 force: false
 detect_every: 1

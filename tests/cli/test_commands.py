@@ -1,4 +1,5 @@
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -70,6 +71,15 @@ def test_benchmark_rows(tmp_path, capsys):
         assert row["speedup"] == pytest.approx(row["fps"] / row["per_frame_fps"])
         assert sum(row["stages"].values()) == pytest.approx(1) and row["peak_memory_mb"] > 0
         assert row["latency_ms"] == pytest.approx((16 * row["detect_every"] - 1) * 1000 / 30 + row["compute_ms"])
+
+
+@pytest.mark.parametrize("precision", ["float32", "int8"])
+def test_the_headline_is_against_the_fastest_peer(tmp_path, capsys, precision):
+    call("benchmark", *TINY, "scnn.m=4", "peers=true", f"precision={precision}", "json=true", f"outputs={tmp_path}")
+    (row,) = json.loads(capsys.readouterr().out)
+    assert row["precision"] == precision and row["peer"].startswith(("ONNX Runtime", "OpenVINO"))
+    assert row["speedup"] == pytest.approx(row["fps"] / max(row["peer_fps"], row["per_frame_fps"]))
+    assert not [name for name, module in sys.modules.items() if module and name.startswith("openvino_telemetry")]
 
 
 def test_benchmark_of_a_checkpoints_training_step(trained, tmp_path, capsys):

@@ -7,9 +7,10 @@ from PIL import Image
 
 from scnn.data import demo
 from scnn.data.dataset import index_of
-from scnn.data.footage import read_image, read_video
+from scnn.data.footage import read_image
 from scnn.data.index import check_images
 from scnn.data.splits import split
+from scnn.data.video import read_video
 from scnn.errors import UserError
 
 FRAMES = demo.render("car", 0, 30)[0][:, :61, :95]

@@ -1,5 +1,6 @@
 """Every fast path against the plain layers."""
 
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -8,11 +9,13 @@ import torch
 from networks import BACKBONES, detector, relative_error, snippets, spec_of
 
 from scnn.canonical.extraction import extract
-from scnn.canonical.form import Canonical
-from scnn.data.footage import read_video, resize
-from scnn.engine import pipelines
+from scnn.data.footage import resize
+from scnn.data.video import read_video
+from scnn.engine import fusion, pipelines
+from scnn.engine.endings import Ending
+from scnn.engine.graphs import replayed
 from scnn.engine.operations import Kernels
-from scnn.engine.runner import Engine, Runner
+from scnn.engine.runner import Engine, Runner, verify
 from scnn.errors import UserError
 from scnn.model.detector import Detector
 
@@ -23,25 +26,24 @@ METHODS = [{"m": 8, "rule": "moments"}, {"m": 8, "rule": "projection"}, {"m": 4,
 
 @pytest.fixture(
     params=[
-        pytest.param(("cpu", torch.float32), id="cpu"),
-        pytest.param(("cuda", torch.float32), id="cuda-float32", marks=needs_gpu),
-        pytest.param(("cuda", torch.bfloat16), id="cuda-bfloat16", marks=needs_gpu),
+        pytest.param(("cpu", "float32"), id="cpu"),
+        pytest.param(("cuda", "float32"), id="cuda-float32", marks=needs_gpu),
+        pytest.param(("cuda", "bfloat16"), id="cuda-bfloat16", marks=needs_gpu),
     ]
 )
 def engine(request, cache):
-    device, dtype = request.param
-    return Engine("kernels", torch.device(device), dtype, cache)
+    device, precision = request.param
+    return Engine("kernels", torch.device(device), precision, cache)
 
 
 def exact(engine):
-    return Engine("eager", engine.device, torch.float32, engine.cache)
+    return Engine("eager", engine.device, "float32", engine.cache)
 
 
 def features(model, engine, frames, pipeline=None):
     with engine.active():
         pipeline = pipeline or engine.pipeline(model)
-        found = pipeline.backbone(pipeline.encode(frames.to(engine.device)))
-    return found.unmix().flatten(0, 1) if isinstance(found, Canonical) else found
+        return pipeline.spread(pipeline.backbone(pipeline.encode(frames.to(engine.device))))
 
 
 def as_snippets(model, frames):
@@ -82,13 +84,13 @@ def test_layers_without_a_kernel_run_among_fused_ones(engine):
             {"_target_": f"torch.nn.{activation}"},
         ]
 
-    layers = {"_target_": "torch.nn.Sequential", "_args_": [*unit(3, "ReLU"), *unit(16, "SiLU"), *unit(16, "ReLU")]}
+    layers = {"_target_": "torch.nn.Sequential", "_args_": [*unit(3, "ReLU"), *unit(16, "GELU"), *unit(16, "ReLU")]}
     assert_agrees(Detector(spec_of(layers, 64, m=4, rule="projection")).eval(), engine, snippets())
 
 
 def test_mobilenet_agrees_in_float32(cache):
     model, frames = detector("mobilenet_v2", m=4, rule="projection"), snippets()
-    engine = Engine("kernels", torch.device("cpu"), torch.float32, cache)
+    engine = Engine("kernels", torch.device("cpu"), "float32", cache)
     assert relative_error(features(model, engine, frames), features(model, exact(engine), frames)) < 1e-3
 
 
@@ -96,17 +98,14 @@ def test_mobilenet_agrees_in_float32(cache):
 def test_bfloat16s_bound_passes_its_rounding_and_fails_a_wrong_kernel(rule, cache, monkeypatch):
     """The same bound that the GPU's kernels must meet, tried on a CPU."""
     model, frames = detector("vgg11", rule=rule, m=8), snippets()
-    engine = Engine("kernels", torch.device("cpu"), torch.float32, cache)
+    engine = Engine("kernels", torch.device("cpu"), "float32", cache)
     wanted = features(model, exact(engine), frames)
     rounded = features(model, engine, frames, pipelines.folded(model, torch.bfloat16))
     assert 1e-4 < relative_error(rounded, wanted) < TOLERANCE[torch.bfloat16]
-    rectify = Kernels.rectify
-
-    def without_the_bias(self, given, residual, sources, bias, window):
-        return rectify(self, given, residual, sources, 0 * bias, window)
-
-    monkeypatch.setattr(Kernels, "rectify", without_the_bias)
+    monkeypatch.setattr(fusion, "Ending", lambda kernels, bias, *rest: Ending(kernels, 0 * bias, *rest))
     assert relative_error(features(model, engine, frames), wanted) > TOLERANCE[torch.bfloat16]
+    with pytest.raises(UserError, match="differs from the plain layers"), engine.active():
+        verify(engine.pipeline(model), model, frames, torch.float32)
 
 
 @pytest.mark.parametrize("span,m", [(5, 2), (32, 16), (2, 1)])
@@ -147,7 +146,7 @@ def test_a_short_tail_or_batch_compiles_nothing_and_changes_no_box(engine):
 def test_a_missing_compiler_names_the_way_out(tmp_path, monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
     with pytest.raises(UserError, match="engine=eager"):
-        Runner(detector(), Engine("compiled", torch.device("cpu"), torch.float32, tmp_path))(snippets())
+        Runner(detector(), Engine("compiled", torch.device("cpu"), "float32", tmp_path))(snippets())
 
 
 @pytest.mark.parametrize("method", [METHODS[0], METHODS[2], METHODS[3]], ids=str)
@@ -162,4 +161,27 @@ def test_torch_compile_which_is_a_gpus_default_agrees(method, engine):
 
 
 def test_the_gpu_kernels_are_no_default(cache):
-    assert Engine("compiled", torch.device("cuda"), torch.bfloat16, cache).name == "inductor"
+    assert Engine("compiled", torch.device("cuda"), "float32", cache).name == "inductor"
+
+
+def test_a_compiled_stream_computes_no_more_frames_than_it_needs(cache, monkeypatch):
+    sizes, model = [], detector(m=None)
+
+    def uncompiled(*given):
+        pipeline = pipelines.folded(*given[:2])
+        return replace(pipeline, encode=lambda frames: sizes.append(len(frames)) or pipeline.encode(frames))
+
+    monkeypatch.setattr(pipelines, "inductor", uncompiled)
+    runner, frames = Runner(model, Engine("inductor", torch.device("cpu"), "float32", cache)), snippets().movedim(1, 0)
+    for count in (1, 3, 16, 4):
+        assert relative_error(runner(frames[-count:]), model(frames[-count:])) < 1e-4
+    assert sizes == [1, 1, 4, 4, 16, 16, 4]  # each size is first checked against the plain layers
+
+
+@pytest.mark.parametrize("rule", ["moments", "projection"])
+def test_an_scnns_graph_starts_after_the_extraction_and_follows_its_input(rule):
+    model, both = detector(rule=rule, m=4), snippets(2)
+    frames, pipeline = both[:1].clone(), pipelines.folded(model, torch.float32)
+    call = replayed(pipeline, frames, capture=lambda function: function)
+    frames.copy_(both[1:])
+    assert not pipeline.capturable and relative_error(call(), model(both[1:])) < 1e-4

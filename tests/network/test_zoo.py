@@ -40,7 +40,7 @@ def test_a_classifier_serves_as_a_backbone(description, cache):
     detector.train()(frames).sum().backward()
     assert all(value.grad is not None for value in detector.parameters())
     fast, plain = (
-        Runner(detector, Engine(name, torch.device("cpu"), torch.float32, cache)) for name in ("compiled", "eager")
+        Runner(detector, Engine(name, torch.device("cpu"), "float32", cache)) for name in ("compiled", "eager")
     )
     assert relative_error(fast(frames), plain(frames)) < 1e-4
 

@@ -64,9 +64,7 @@ def test_the_fast_path_agrees(scheme, device, cache):
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("no GPU")
     model, frames = detector(**scheme), snippets(2, 16, 32)
-    fast, plain = (
-        Runner(model, Engine(name, torch.device(device), torch.float32, cache)) for name in ("kernels", "eager")
-    )
+    fast, plain = (Runner(model, Engine(name, torch.device(device), "float32", cache)) for name in ("kernels", "eager"))
     assert relative_error(fast(frames), plain(frames)) < 1e-4
     assert [fast(frames[:1, :count]).shape[1] for count in (1, 5)] == [1, 5]
 

@@ -8,10 +8,12 @@ usage: scnn benchmark [key=value ...]
   source=           a video or a folder of frames to time on (default: a synthetic clip)
   mode=inference    or training, for one training step
   baseline=all      try torch's eager and compiled networks too; quick tries only the engine's own
+  peers=auto        time ONNX Runtime and OpenVINO too; auto does under baseline=all, on a CPU that has them
   batch=            frames a call (default: the best of several; 16 for training)
   rounds=7          timed turns of each candidate
   frame_rate=30     of the camera, for the latency
-  engine=compiled  device=auto  precision=auto  outputs=outputs
+  precision=auto    or float32, bfloat16, int8; the baselines get the same
+  engine=compiled  device=auto  outputs=outputs
   json=false        print JSON only
 
 example: scnn benchmark backbone=resnet18,vgg11 scnn.m=4,8 scnn.rule=moments,projection
@@ -46,6 +48,7 @@ class Options:
     source: str | None = None
     mode: str = "inference"
     baseline: str = "all"
+    peers: Any = "auto"
     batch: int | None = None
     rounds: int = 7
     frame_rate: float = 30.0
@@ -59,6 +62,7 @@ class Options:
     def __post_init__(self) -> None:
         require_choice("mode", self.mode, ("inference", "training"))
         require_choice("baseline", self.baseline, ("all", "quick"))
+        require_choice("peers", str(self.peers).lower(), ("auto", "true", "false"))
         if self.rounds < 2 or (self.batch is not None and self.batch < 1) or not self.frame_rate > 0:
             raise UserError("rounds must be at least 2, and batch and frame_rate positive")
 
@@ -84,16 +88,30 @@ def _from_checkpoint(path: Path, overrides: list[str], trust: bool) -> list[Sett
 
 def _footage(source: str | None, detector: Detector) -> Footage:
     from scnn.data import demo
-    from scnn.data.footage import resize
     from scnn.inference.sources import frames_of
 
     frames = frames_of(Path(source).expanduser() if source else demo.render("car", 0, FOOTAGE_FRAMES)[0], 30)
     size = (detector.spec.height, detector.spec.width)
     clip = [
-        Held(time, torch.from_numpy(resize(pixels, *size)), pixels if detector.views else None)
-        for time, pixels in islice(frames, FOOTAGE_FRAMES)
+        Held(frame.time, torch.from_numpy(frame.scaled(*size)), frame.pixels if detector.views else None)
+        for frame in islice(frames, FOOTAGE_FRAMES)
     ]
     return Footage(torch.stack([frame.pixels for frame in clip]), [clip])
+
+
+def _has_peers(options: Options, engine: Engine) -> bool:
+    from scnn.data.progress import console
+    from scnn.measuring import peers
+
+    if options.peers is False or (options.peers == "auto" and (options.baseline, engine.device.type) != ("all", "cpu")):
+        return False
+    if engine.device.type == "cpu" and peers.are_installed():
+        return True
+    needs = "ONNX Runtime and OpenVINO are timed on a CPU, and need the 'peers' extra: pip install '.[peers]'"
+    if options.peers is True:
+        raise UserError(needs)
+    console.print(f"Note: {needs}")
+    return False
 
 
 def main(arguments: Arguments) -> None:
@@ -117,6 +135,7 @@ def main(arguments: Arguments) -> None:
     from scnn.report.table import show
 
     rows: list[dict[str, Any]] = []
+    with_peers = options.mode == "inference" and _has_peers(options, engine)
     for group in grouped(settings, lambda setting: (setting[0], repr(setting[1].spec.twin))):
         name, first, _ = group[0]
         console.print(f"Timing {name} at {first.spec.width}x{first.spec.height} px")
@@ -137,6 +156,7 @@ def main(arguments: Arguments) -> None:
                 exhaustive=options.baseline == "all",
                 frame_rate=options.frame_rate,
                 batch_frames=options.batch,
+                with_peers=with_peers,
             )
         rows += [{"backbone": name} | row for row in found]
     if options.json:

@@ -9,7 +9,8 @@ usage: scnn evaluate checkpoint=FILE [key=value ...]
   conf=             the least confidence of a visible target (default: the checkpoint's, chosen on validation)
   noise=0           add Gaussian noise of this many grey levels to the resized frames
   engine=           compiled or eager (default: as it was trained)
-  device=auto  precision=auto
+  precision=auto    or float32, bfloat16, int8
+  device=auto
   trust=false       let the checkpoint import parts of your own
   json=false        print JSON only
   outputs=outputs   holds the caches; evaluation.json and the plots go to out= (default: under OUTPUTS/evaluations)

@@ -15,14 +15,13 @@ Each answers --help. Example: scnn train backbone=resnet18 scnn.m=8,10,12,14 -m
 
 import argparse
 import importlib
+import os
 import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from scnn.cli.arguments import Arguments
-from scnn.engine.hardware import keep_freed_memory
 from scnn.errors import UserError
 
 COMMANDS = ("train", "report", "inspect", "evaluate", "predict", "benchmark", "export")
@@ -40,6 +39,12 @@ def _run(name: str | None, words: Sequence[str]) -> None:
         return
     if name not in COMMANDS:
         raise UserError(f"unknown command {name!r}; choose from {', '.join(COMMANDS)}")
+    if name == "predict":  # a thread that spins at a barrier keeps the decoder, and so its own partner, from a core
+        os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+    from scnn.cli.arguments import Arguments
+    from scnn.engine.hardware import keep_freed_memory
+
+    keep_freed_memory()
     command = importlib.import_module(f"scnn.cli.{name}")
     parser = _Parser(add_help=False, allow_abbrev=False)
     parser.add_argument("overrides", nargs="*")
@@ -63,7 +68,6 @@ def _run(name: str | None, words: Sequence[str]) -> None:
 
 def main(argv: Sequence[str] | None = None) -> None:
     words = sys.argv[1:] if argv is None else argv
-    keep_freed_memory()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that files are closed and jobs are ended
     try:
         _run(words[0] if words else None, words[1:])

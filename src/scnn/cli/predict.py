@@ -1,93 +1,80 @@
-"""Detect the target in each frame of a video or a folder of frames. Writes boxes.csv and annotated.mp4.
+"""Detect the target in each frame of some footage. Writes boxes.csv and annotated.mp4.
 
 For task=objects it writes mot.txt and coco.json too.
 
-usage: scnn predict checkpoint=FILE source=VIDEO_OR_FOLDER [out=DIR] [key=value ...]
+usage: scnn predict checkpoint=FILE source=SOURCE [out=DIR] [key=value ...]
 
+  source=           a video, a folder of videos or of frames, a camera (/dev/video0) or a stream (rtsp://HOST/PATH)
   out=              default: OUTPUTS/predictions/NAME
   overwrite=false   replace files in out= that scnn did not write, or that were edited since
   conf=             the least confidence of a visible target (default: the checkpoint's, chosen on validation)
   video=true        write the annotated video
   dac_xml=false     also write the DAC contest's results.xml
   frame_rate=30     gives times to a folder of frames
+  max_frames=       stop after so many (default: at the end, or on Ctrl-C)
   scnn.m=, scnn.N=, scnn.rule=     run the same weights another way; scnn.m=null is per frame
   detect_every=     run on every k-th frame and interpolate the boxes
-  engine=           compiled or eager (default: as it was trained)
-  device=auto  precision=auto  outputs=outputs
+  engine=auto       compiled, or eager where there is no compiler
+  precision=auto    or float32, bfloat16, int8
+  device=auto  outputs=outputs
   trust=false       let the checkpoint import parts of your own
 
 example: scnn predict checkpoint=best.ckpt source=flight.mp4 out=flight
 """
 
-from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
+from datetime import datetime
 from pathlib import Path
 
 from omegaconf import MISSING
 
 from scnn.cli.arguments import Arguments, RunningOptions
 from scnn.cli.opening import open_predictor
-from scnn.errors import UserError
+from scnn.errors import UserError, require_range
 from scnn.files import digest
-from scnn.publishing import published
-from scnn.tasks.base import Opener
 
 
 @dataclass
 class Options(RunningOptions):
     source: str = MISSING
+    engine: str | None = "auto"
     video: bool = True
     dac_xml: bool = False
     frame_rate: float = 30.0
+    max_frames: int | None = None
+
+
+def _places(options: Options) -> dict[str, Path]:
+    """Each source with the folder for its files."""
+    from scnn.inference import sources
+
+    usual, given = Path(options.outputs).expanduser() / "predictions", options.out and Path(options.out).expanduser()
+    if not sources.is_stored(options.source):
+        return {options.source: given or usual / f"live-{datetime.now():%Y%m%d-%H%M%S}"}
+    source = Path(options.source).expanduser()
+    out = given or usual / f"{source.resolve().stem}-{digest(source.resolve())[:6]}"
+    if videos := sources.videos_in(source):  # a folder named as the video would collide with it under out=SOURCE
+        return {str(video): out / f"{video.stem}-{video.suffix[1:]}" for video in videos}
+    sources.images_in(source)  # a missing source is named before the detector is loaded
+    return {str(source): out}
 
 
 def main(arguments: Arguments) -> None:
     options, _ = arguments.options(Options)
+    if options.max_frames is not None:
+        require_range("max_frames", options.max_frames, 1)
 
-    from rich.progress import track
+    from scnn.inference.recording import Recorder
 
-    from scnn.data.progress import console
-    from scnn.inference import sources, writers
-
-    source = Path(options.source).expanduser()
-    images = sources.images_in(source)
-    default = Path(options.outputs) / "predictions" / f"{source.resolve().stem}-{digest(source.resolve())[:6]}"
-    out = Path(options.out or default).expanduser()
-    if (out / "annotated.mp4").exists() and (out / "annotated.mp4").samefile(source):
-        raise UserError(f"{source} would be overwritten by its own annotation; choose another out=")
+    places, failures = _places(options), []
     _, predictor = open_predictor(options, arguments)
-    task, count, failure = predictor.detector.task, 0, None
-    if options.dac_xml and "objects" in task.labels:
-        raise UserError("dac_xml=true holds one box for each frame, and this detector finds any number")
-    wanted: dict[str, Opener] = {"boxes.csv": partial(writers.boxes_csv, fields=task.fields)} | task.prediction_files()
-    wanted |= {"annotated.mp4": partial(writers.annotated_video, task=task)} if options.video else {}
-    wanted |= {"results.xml": partial(writers.dac_xml, images=images)} if options.dac_xml else {}
-    with published(out, "predict", list(wanted), options.overwrite, wait=False) as scratch:
-        found = predictor.stream_with_frames(source, options.frame_rate, keep_pixels=options.video)
-        with ExitStack() as stack:
-            opened = [stack.enter_context(opener(scratch / name)) for name, opener in wanted.items()]
-            total = sources.expected_frames(source)
-            try:
-                for frame, detection in track(
-                    found, "Detecting", total, console=console, disable=not console.is_terminal
-                ):
-                    for write in opened:
-                        write(frame, detection, task.records(count, frame.time, detection, frame.size))
-                    count += 1
-            except (UserError, KeyboardInterrupt) as error:
-                if not count:
-                    raise
-                failure = error
-        if failure is not None and (out / "boxes.csv").exists():  # a part must not replace an earlier whole
-            out /= "partial"
-            with published(out, "predict", overwrite=options.overwrite) as place:
-                for path in scratch.iterdir():
-                    path.replace(place / path.name)
-    kept = f"The rows of the {count} frames before it are in {out / 'boxes.csv'}"
-    if isinstance(failure, KeyboardInterrupt):
-        console.print(f"Stopped. {kept}")
-        raise failure
-    if failure is not None:
-        raise UserError(f"{failure}. {kept}") from failure
-    print(f"{count} frames: {', '.join(str(out / name) for name in wanted)}")
+    recorder = Recorder(
+        predictor, options.video, options.dac_xml, options.frame_rate, options.max_frames, options.overwrite
+    )
+    for source, out in places.items():
+        try:
+            print(recorder.record(source, out), flush=True)
+        except UserError as error:  # one bad video does not stop the others
+            failures.append(str(error))
+    if failures:
+        raise UserError("\n".join(dict.fromkeys(failures)))

@@ -11,8 +11,7 @@ import numpy as np
 from filelock import FileLock
 
 from scnn.data.clip import Clip, Problems
-from scnn.data.footage import resize
-from scnn.data.index import checked_pixels
+from scnn.data.index import checked_frames
 from scnn.data.progress import console, in_parallel
 from scnn.errors import UserError
 from scnn.files import atomic, digest
@@ -70,8 +69,8 @@ class FrameCache:
         path, clip = item
         entry = self.clips[clip].entry
         with atomic(path) as scratch, scratch.open("wb") as file:
-            for pixels in checked_pixels(entry, cancelled):
-                file.write(resize(pixels, *self.shapes[clip][:2]).data)
+            for frame in checked_frames(entry, cancelled):
+                file.write(frame.scaled(*self.shapes[clip][:2]).data)
             if file.tell() != self._bytes(clip):
                 raise UserError(f"{entry.source}: it changed while it was being read; run again")
 

@@ -7,7 +7,6 @@ from threading import Event
 import numpy as np
 
 from scnn.data.clip import Clip, spread_over
-from scnn.data.footage import resize
 from scnn.data.progress import in_parallel
 
 CAMERA_CLIPS = 12
@@ -18,7 +17,7 @@ def moving_share(clips: Sequence[Clip]) -> float:
 
     def moves(clip: Clip, _: Event) -> bool:
         frames = list(islice(clip.entry.frames(), max(2, min(30, round(clip.frame_rate / 2)))))
-        first, last = (resize(frame.pixels, 144, 256).mean(2) for frame in (frames[0], frames[-1]))
+        first, last = (frame.scaled(144, 256).mean(2) for frame in (frames[0], frames[-1]))
         slope = np.hypot(*np.gradient(first))
         edges = slope >= max(2, np.quantile(slope, 0.8))
         return bool(edges.any() and np.median(np.abs(last - first)[edges] / slope[edges]) > 0.4)

@@ -8,8 +8,9 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from scnn.data.footage import Frame, read_arrays, read_images, read_video
+from scnn.data.footage import Frame, read_arrays, read_images
 from scnn.data.labels import Labels, Shape
+from scnn.data.video import read_video
 from scnn.errors import UserError
 from scnn.tasks.base import Annotations
 

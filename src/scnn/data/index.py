@@ -13,7 +13,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from scnn.data.clip import Clip, Entry, Listing, Problems
-from scnn.data.footage import grey_range, image_size, read_image
+from scnn.data.footage import Frame, grey_range, image_size, read_image
 from scnn.data.formats.files import reading as reading_file
 from scnn.data.formats.walking import CACHE_TAG
 from scnn.data.labels import Labels, Shape, list_objects
@@ -110,7 +110,7 @@ def _outside(clip: Clip) -> np.ndarray:
 
 
 def _clip(memory: Path, reading: Reading, entry: Entry, cancelled: Event) -> Clip:
-    readers = own_code("data/formats/*.py", "data/layouts/*.py", "data/labels.py", "data/footage.py")
+    readers = own_code("data/formats/*.py", "data/layouts/*.py", "data/labels.py", "data/footage.py", "data/video.py")
     try:
         footage = digest([fingerprint(entry.files), READER_VERSION, entry.read_frames and (reading.reader, entry.name)])
         whole = [
@@ -179,22 +179,21 @@ def _times_and_size(entry: Entry, cancelled: Event) -> tuple[np.ndarray, tuple[i
     shapes = set()
     for frame in entry.frames():
         stop_if(cancelled)
-        shapes.add(frame.pixels.shape[:2])
+        shapes.add(frame.size)
         if len(shapes) > 1:
             raise UserError(f"{entry.source}: the frame size changes at frame {len(times)}")
         times.append(frame.time)
-    height, width = shapes.pop()
-    return np.array(times), (width, height)
+    return np.array(times), shapes.pop()
 
 
-def checked_pixels(entry: Entry, cancelled: Event) -> Iterator[np.ndarray]:
+def checked_frames(entry: Entry, cancelled: Event) -> Iterator[Frame]:
     """The sequence's frames. Bad images are raised together at the end."""
     if not entry.images:
         for frame in entry.frames():
             stop_if(cancelled)
-            yield frame.pixels
+            yield frame
     problems, shape, levels = [], None, grey_range([entry.source / name for name in entry.images])
-    for name in entry.images:
+    for index, name in enumerate(entry.images):
         stop_if(cancelled)
         try:
             pixels = read_image(entry.source / name, levels)
@@ -203,7 +202,7 @@ def checked_pixels(entry: Entry, cancelled: Event) -> Iterator[np.ndarray]:
             continue
         shape = shape or pixels.shape
         if pixels.shape == shape or entry.sizes_vary:
-            yield pixels
+            yield Frame(index / entry.frame_rate, pixels)
         else:
             sizes = f"{pixels.shape[1]}x{pixels.shape[0]} pixels in a sequence of {shape[1]}x{shape[0]}"
             problems.append(f"{entry.source / name}: {sizes}")
@@ -218,7 +217,7 @@ def check_images(index: Index, cache: Path) -> list[str]:
         return cache / "index" / f"{digest([str(clip.entry.source), clip.footage_fingerprint])}.sound"
 
     def check(item: tuple[Entry, Path | None], cancelled: Event) -> None:
-        for _ in checked_pixels(item[0], cancelled):
+        for _ in checked_frames(item[0], cancelled):
             pass
         if item[1] is not None:
             item[1].touch()

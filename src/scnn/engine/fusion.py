@@ -1,19 +1,35 @@
 """Rewriting a backbone's graph for inference: batch norm folded, and each block as one layer."""
 
 import copy
-from typing import TypeGuard
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeGuard
 
 import torch
 from torch import Tensor, fx, nn
-from torch.fx.passes.shape_prop import ShapeProp
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from scnn.canonical.pooling import Window
-from scnn.engine.layers import Convolution, FormBlock, FormConvolution, FrameBlock
-from scnn.engine.operations import NO_POOLING, Kernels
-from scnn.network.nonlinear import MAX_POOL, RELU, pooling_window
+from scnn.engine.blocks import Block
+from scnn.engine.endings import ACTIVATIONS, NO_POOLING, Ending
+from scnn.engine.int8 import Levels, Range
+from scnn.engine.operations import Kernels
+from scnn.network.nonlinear import MAX_POOL, pooling_window
 from scnn.network.registry import user_rules
 from scnn.network.tracing import frame_dependent, layer_of, operation_name, sole_user, trace
+
+INPUT = ""  # the network's, among the names of its chains
+LEAST_INT8_WEIGHTS = 4000  # in a smaller convolution, the library's int8 is the slower way
+
+
+class Chain(NamedTuple):
+    """A convolution [+ residual] [+ activation [+ max-pooling]], whose steps nothing else uses."""
+
+    name: str  # the convolution's, in the network
+    layer: nn.Conv2d
+    nodes: list[fx.Node]
+    residual: fx.Node | None
+    activation: str
+    window: Window
 
 
 def fold(backbone: nn.Module, rule: str | None) -> fx.GraphModule:
@@ -25,38 +41,71 @@ def fold(backbone: nn.Module, rule: str | None) -> fx.GraphModule:
             continue
         norm = layer_of(traced, user)
         if isinstance(norm, nn.BatchNorm2d) and norm.running_mean is not None:
-            _replace(traced, [node, user], fuse_conv_bn_eval(convolution, norm), node.args)
+            _replace(traced, [node, user], fuse_conv_bn_eval(convolution, norm), node.args).meta["path"] = node.target
     return _finished(traced)
 
 
-def fuse(traced: fx.GraphModule, kernels: Kernels, example: Tensor, in_library: bool) -> fx.GraphModule:
-    """Replace each convolution [+ residual] + ReLU [+ max-pooling] by one layer. Other operations stay as they are."""
-    ShapeProp(traced).propagate(example)
-    for relu in [node for node in traced.graph.nodes if _name(traced, node) in RELU]:
-        chain, residual = _chain_into(traced, relu)
-        layer = _plain_convolution(traced, chain[0]) if chain else None
-        if layer is None or layer.out_channels % 2:  # bfloat16 values are stored in pairs
+def chains(traced: fx.GraphModule, example: Tensor) -> list[Chain]:
+    (trial := fx.Interpreter(traced, garbage_collect_values=False)).run(example)
+    shapes = {node: getattr(value, "shape", None) for node, value in trial.env.items()}
+    dependent, found = frame_dependent(traced), list[Chain]()
+    for node in reversed(traced.graph.nodes):  # of two convolutions that meet in a sum, the later one takes it
+        layer = _plain_convolution(traced, node)
+        if layer is None or node not in dependent or layer.out_channels % 2:  # bfloat16 values are stored in pairs
             continue
-        bias = _bias(layer)
-        shortcut = None if residual is None else _plain_convolution(traced, residual)
-        if residual is not None and shortcut is not None and sole_user(residual):
-            bias = bias + _bias(shortcut)  # saves the shortcut a pass of its own
-            unbiased = (
-                FormConvolution(shortcut, kernels.dtype, kernels.moments)
-                if kernels.m
-                else Convolution(shortcut, shortcut.weight, None, kernels.dtype)
-            )
-            residual = _replace(traced, [residual], unbiased, residual.args)
-        window = _window_after(traced, relu)
-        if window != NO_POOLING:
-            chain.extend(relu.users)
-        block = (
-            FormBlock(layer, bias, window, kernels)
-            if kernels.m
-            else FrameBlock(layer, bias, window, kernels, in_library)
-        )
-        _replace(traced, chain, block, (*chain[0].args, residual))
-    return _finished(traced)
+        nodes, residual, activation, window = [node], None, "linear", NO_POOLING
+        user = sole_user(node)
+        if user and _is_sum(traced, user, dependent, shapes) and not any(user in own.nodes for own in found):
+            nodes.append(user)
+            (residual,) = set(user.all_input_nodes) - {node}
+        if (user := sole_user(nodes[-1])) and _name(traced, user).lower() in ACTIVATIONS[1:]:
+            nodes.append(user)
+            activation = _name(traced, user).lower()
+        if activation == "relu" and (window := _window_after(traced, nodes[-1])) != NO_POOLING:
+            nodes.extend(nodes[-1].users)
+        found.insert(0, Chain(_path(node), layer, nodes, residual, activation, window))
+    return found
+
+
+def fuse(
+    traced: fx.GraphModule, kernels: Kernels, example: Tensor, ranges: Mapping[str, Range], in_library: bool
+) -> tuple[fx.GraphModule, Levels | None]:
+    """Replace each chain by one layer. Other operations stay as they are.
+
+    `ranges` ask for int8 between the chains. If they have one for the INPUT, it may get levels, which are returned.
+    """
+    found, order = chains(traced, example), {node: index for index, node in enumerate(traced.graph.nodes)}
+    levels = _levels(found, start := next(iter(order)), ranges)
+    ends = {node: order[chain.nodes[-1]] for chain in found for node in chain.nodes}
+    blocks = []
+    for chain in found:
+        given, residual, layer = chain.nodes[0].all_input_nodes[0], chain.residual, chain.layer
+        bias = layer.weight.new_zeros(layer.out_channels) if layer.bias is None else layer.bias.detach().clone()
+        takes, adds, gives = (levels.get(node) for node in (given, residual, chain.nodes[-1]))
+        ending = Ending(kernels, bias, residual is not None, chain.activation, chain.window, takes, adds, gives)
+        others = [
+            ends.get(user, order[user]) for user in (residual.users if residual else ()) if user not in chain.nodes
+        ]
+        is_spent = residual is not given and max(others, default=0) < ends[chain.nodes[0]]
+        blocks.append(Block(layer, ending, is_spent, in_library))
+    for chain, block in zip(found, blocks, strict=True):
+        # The residual's own chain may have been replaced by now.
+        added = set(chain.nodes[1].all_input_nodes) - {chain.nodes[0]} if chain.residual else ()
+        _replace(traced, chain.nodes, block, (chain.nodes[0].args[0], *added))
+    return _finished(traced), levels.get(start)
+
+
+def _levels(found: list[Chain], start: fx.Node, ranges: Mapping[str, Range]) -> dict[fx.Node | None, Levels]:
+    """A chain gives int8 if all that reads it is an int8 convolution, or adds it as a residual."""
+    readers = {own.nodes[0] for own in found if own.layer.groups == 1 and own.layer.weight.numel() > LEAST_INT8_WEIGHTS}
+    readers |= {own.nodes[1] for own in found if own.residual}
+    names = {start: INPUT} | {own.nodes[-1]: own.name for own in found}
+    chosen = {node: name for node, name in names.items() if name in ranges and readers.issuperset(node.users)}
+    return {node: Levels.of(Range(*ranges[name])) for node, name in chosen.items()}
+
+
+def _path(node: fx.Node) -> str:
+    return node.meta.get("path", str(node.target))
 
 
 def _name(traced: fx.GraphModule, node: fx.Node) -> str:
@@ -75,24 +124,11 @@ def _plain_convolution(traced: fx.GraphModule, node: fx.Node) -> nn.Conv2d | Non
     return layer if is_plain_convolution(layer) and _name(traced, node) and node.args else None
 
 
-def _bias(layer: nn.Conv2d) -> Tensor:
-    return layer.weight.new_zeros(layer.out_channels) if layer.bias is None else layer.bias.detach().clone()
-
-
-def _chain_into(traced: fx.GraphModule, relu: fx.Node) -> tuple[list[fx.Node], fx.Node | None]:
-    """The nodes from a convolution to this ReLU that nothing else uses, and the residual that joins them."""
-    before = relu.all_input_nodes[0]
-    if sole_user(before) is not relu:
-        return [], None
-    if _name(traced, before) != "add":
-        return [before, relu], None
-    operands = before.all_input_nodes
-    if len(operands) == 2 and not before.kwargs and frame_dependent(traced).issuperset(operands):
-        same_shape = operands[0].meta["tensor_meta"].shape == operands[1].meta["tensor_meta"].shape
-        for main, residual in (operands, operands[::-1]):
-            if same_shape and sole_user(main) and _plain_convolution(traced, main):
-                return [main, before, relu], residual
-    return [], None
+def _is_sum(traced: fx.GraphModule, node: fx.Node, dependent: set[fx.Node], shapes: Mapping[fx.Node, Any]) -> bool:
+    operands = node.all_input_nodes
+    if _name(traced, node) != "add" or len(operands) != 2 or node.kwargs or not dependent.issuperset(operands):
+        return False
+    return shapes[operands[0]] == shapes[operands[1]]
 
 
 def _window_after(traced: fx.GraphModule, relu: fx.Node) -> Window:

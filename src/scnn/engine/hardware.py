@@ -10,7 +10,7 @@ import torch
 
 from scnn.errors import UserError
 
-PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16}
+TRIM_THRESHOLD, MMAP_THRESHOLD, MMAP_MAX = -1, -3, -4  # glibc's mallopt
 
 
 def gpu_count() -> int:
@@ -41,13 +41,15 @@ def has_bfloat16(device: torch.device) -> bool:
     return "avx512_bf16" in processor()["flags"].split() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
-def choose_dtype(device: torch.device, precision: str = "auto") -> torch.dtype:
-    offered = device.type == "cuda" and has_bfloat16(device)
-    if precision == "auto":
-        return torch.bfloat16 if offered else torch.float32
-    if precision not in PRECISIONS or (precision == "bfloat16" and not offered):
-        raise UserError(f"precision must be auto, float32 or, on a GPU that has it, bfloat16; not {precision!r}")
-    return PRECISIONS[precision]
+def has_vnni() -> bool:
+    """Without it, the processor adds pairs of int8 products in 16 bits, which can saturate."""
+    flags = processor()["flags"].split()
+    return "avx512_vnni" in flags or "avx_vnni" in flags
+
+
+def vector_lanes() -> int:
+    """The float32 values in one of the processor's registers."""
+    return 16 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 8
 
 
 @cache
@@ -68,11 +70,18 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def keep_freed_memory() -> None:
-    """Tell glibc to reuse large blocks. By default it returns each feature map to the system, and pays page faults for
-    the next. This affects the whole process, so only the commands call it."""
+def _tell_glibc(settings: dict[int, int]) -> None:
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4
-        libc = ctypes.CDLL(None)
-        libc.mallopt(trim_threshold, 2**30)
-        libc.mallopt(mmap_max, 0)
+        for key, value in settings.items():
+            ctypes.CDLL(None).mallopt(key, value)
+
+
+def keep_freed_memory() -> None:
+    """By default glibc returns each feature map to the system, and pays page faults for the next. This affects the
+    whole process, so only the commands call it."""
+    _tell_glibc({TRIM_THRESHOLD: 2**30, MMAP_MAX: 0})
+
+
+def return_freed_memory(least_bytes: int) -> None:
+    """For blocks so large that the holes which they leave between small ones would add up to gigabytes."""
+    _tell_glibc({MMAP_THRESHOLD: min(least_bytes, 2**24), MMAP_MAX: 2**16})

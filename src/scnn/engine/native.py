@@ -2,7 +2,10 @@
 
 import ctypes
 import os
+import re
 import subprocess
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,42 +13,92 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from scnn.engine.hardware import processor
+from scnn.engine.hardware import processor, usable_cores
 from scnn.errors import UserError
 from scnn.files import atomic, content_digest, digest, write_text
 
 SOURCE_FOLDER = Path(__file__).with_name("kernels")
-CPU_FLAGS = ("-O3", "-march=native", "-fno-math-errno", "-ffp-contract=fast", "-fopenmp", "-shared", "-fPIC", "-w")
-TENSORS = ("input", "noise", "residual", "residual_noise", "scale", "shift", "sources", "output", "output_noise")
-SIZES = ("height", "width", "channels", "output_height", "output_width")
+# Without NaN and signed zeros, a maximum is one instruction.
+CPU_FLAGS = ("-O3", "-march=native", "-fno-math-errno", "-ffp-contract=fast", "-ffinite-math-only", "-fno-signed-zeros")
+TENSORS = (
+    "input",
+    "noise",
+    "residual",
+    "residual_noise",
+    "weights",
+    "scale",
+    "shift",
+    "sources",
+    "output",
+    "output_noise",
+)
+SIZES = (
+    "height",
+    "width",
+    "channels",
+    "output_height",
+    "output_width",
+    "input_height",
+    "input_width",
+    "input_channels",
+)
 
 Constants = tuple[tuple[str, int], ...]
+Kernel = Callable[["Arguments", int, int], None]  # its arguments, the snippets, and the items of each
 
 
 class Arguments(ctypes.Structure):
-    _fields_ = [*((name, ctypes.c_void_p) for name in TENSORS), *((name, ctypes.c_int) for name in SIZES)]
+    _fields_ = [
+        *((name, ctypes.c_void_p) for name in TENSORS),
+        *((name, ctypes.c_int) for name in SIZES),
+        ("levels", ctypes.c_float * 12),
+    ]
 
 
-def pack(*sizes: int, **tensors: Tensor | None) -> Arguments:
+def pack(*sizes: int, levels: tuple[float, ...] = (), **tensors: Tensor | None) -> Arguments:
     pointers = {name: tensor.data_ptr() for name, tensor in tensors.items() if tensor is not None}
-    return Arguments(**pointers, **dict(zip(SIZES, sizes, strict=False)))
+    return Arguments(**pointers, **dict(zip(SIZES, sizes, strict=False)), levels=levels)
+
+
+def _text(file: str) -> str:
+    """With our own headers in place, so that they count in a binary's name."""
+    return re.sub(r'#include "(.*)"', lambda named: _text(named[1]), (SOURCE_FOLDER / file).read_text())
 
 
 def source_of(name: str, platform: str, constants: Constants) -> str:
-    files = (f"{platform}.h", "arguments.h", f"{name}.h")
     defines = [f"#define {key} {int(value)}" for key, value in constants]
-    return "\n".join(defines + [(SOURCE_FOLDER / file).read_text() for file in files])
+    return "\n".join(defines + [_text(file) for file in (f"{platform}.h", "arguments.h", f"{name}.h")])
 
 
 class CpuKernel:
+    """A network has a dozen or more, so they are compiled side by side, and awaited at their first call."""
+
+    compilers = ThreadPoolExecutor(usable_cores())
+
     def __init__(self, source: str, folder: Path) -> None:
+        self.function = self.compilers.submit(self._load, source, folder)
+
+    @staticmethod
+    def _load(source: str, folder: Path) -> Any:
         compiler = os.environ.get("CXX", "c++")
         # The processor is in the key because cluster nodes share a folder, but not always an instruction set.
         library = folder / f"{digest([source, CPU_FLAGS, processor()])}.so"
         seal = library.with_suffix(".digest")  # loading a library that was cut off would kill the process
         if not (library.exists() and seal.exists() and seal.read_text() == content_digest(library)):
             with atomic(library) as scratch:
-                command = [compiler, "-x", "c++", "-", *CPU_FLAGS, "-o", str(scratch)]
+                command = [
+                    compiler,
+                    "-x",
+                    "c++",
+                    "-",
+                    *CPU_FLAGS,
+                    "-fopenmp",
+                    "-shared",
+                    "-fPIC",
+                    "-w",
+                    "-o",
+                    str(scratch),
+                ]
                 try:
                     subprocess.run(command, input=source, text=True, capture_output=True, check=True)
                 except (OSError, subprocess.CalledProcessError) as error:
@@ -55,10 +108,10 @@ class CpuKernel:
                         "Install g++, set CXX, or use engine=eager"
                     ) from error
             write_text(seal, content_digest(library))
-        self.function = ctypes.CDLL(str(library.resolve())).kernel
+        return ctypes.CDLL(str(library.resolve())).kernel
 
     def __call__(self, arguments: Arguments, snippets: int, items: int) -> None:
-        self.function(ctypes.byref(arguments), snippets, items, torch.get_num_threads())
+        self.function.result()(ctypes.byref(arguments), snippets, items, torch.get_num_threads())
 
 
 def _checked(status: Any, *values: Any) -> Any:
@@ -109,7 +162,7 @@ class CudaKernel:
 
 
 @cache
-def kernel(name: str, constants: Constants, device: torch.device, folder: Path) -> CpuKernel | CudaKernel:
+def kernel(name: str, constants: Constants, device: torch.device, folder: Path) -> Kernel:
     """One kernel, specialised for `constants`. Binaries are kept in `folder` between runs."""
     source = source_of(name, device.type, constants)
     if device.type == "cpu":

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import torch
@@ -9,11 +10,10 @@ from torch import Tensor
 
 from scnn.canonical.extraction import principal_sources
 from scnn.canonical.form import Canonical
-from scnn.canonical.pooling import Window
 from scnn.engine import native
+from scnn.engine.hardware import vector_lanes
 
 REGISTER_FRAMES = 32  # the kernels hold one value for each frame in registers
-NO_POOLING = Window.of(1)
 WORDS_PER_GRAM_THREAD = 16
 
 
@@ -21,9 +21,15 @@ class Packed(Canonical):
     """A form whose mean and sensitivities are one channels-last batch, so one convolution takes them all."""
 
     def __init__(self, planes: Tensor, noise_var: Tensor | None, sources: Tensor) -> None:
-        self.planes = planes  # [B * (1 + m), C, H, W]
-        stack = planes.unflatten(0, (len(sources), -1))
-        super().__init__(stack[:, 0], stack[:, 1:], noise_var, sources)
+        self.planes, self.noise_var, self.sources = planes, noise_var, sources  # planes are [B * (1 + m), C, H, W]
+
+    @cached_property
+    def mean(self) -> Tensor:  # type: ignore[override]
+        return self.planes.unflatten(0, (len(self.require_sources()), -1))[:, 0]
+
+    @cached_property
+    def sens(self) -> Tensor:  # type: ignore[override]
+        return self.planes.unflatten(0, (len(self.require_sources()), -1))[:, 1:]
 
     @classmethod
     def of(cls, form: Canonical) -> "Packed":
@@ -51,16 +57,16 @@ class Kernels:
     def lanes(self, values: int) -> int:
         """How many of `values` adjacent values one item takes."""
         if self.device.type == "cpu":
-            return math.gcd(values, 16 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 8)
+            return math.gcd(values, vector_lanes())
         return math.gcd(values, 16 // self.dtype.itemsize if self.m == 0 else 4 if self.m <= 4 else 2)
 
-    def _kernel(self, name: str, **given: int) -> native.CpuKernel | native.CudaKernel:
+    def kernel(self, name: str, **given: int) -> native.Kernel:
         constants = {"SPAN": self.span, "SOURCES": self.m, "MOMENTS": self.moments, "LANES": 2, "THREADS": 128}
         constants |= {"RESIDENT": 4, "BFLOAT16": self.dtype == torch.bfloat16, **given}
         return native.kernel(name, tuple(constants.items()), self.device, self.cache / "kernels")
 
-    def _images(self, *shape: int) -> Tensor:
-        return torch.empty(shape, dtype=self.dtype, device=self.device, memory_format=torch.channels_last)
+    def images(self, *shape: int, dtype: torch.dtype | None = None) -> Tensor:
+        return torch.empty(shape, dtype=dtype or self.dtype, device=self.device, memory_format=torch.channels_last)
 
     def sources(self, frames: Tensor) -> Tensor:
         """The principal sources of contiguous uint8 frames [B, N, H, W, 3]. This is their first reading."""
@@ -68,24 +74,25 @@ class Kernels:
         gram = torch.zeros(snippets, self.span, self.span, dtype=torch.float64, device=self.device)
         items = max(1, frames.shape[2:].numel() // (4 * WORDS_PER_GRAM_THREAD))
         arguments = native.pack(*frames.shape[2:], input=frames, output=gram)
-        self._kernel(f"gram_{self.device.type}")(arguments, snippets, items)
+        self.kernel(f"gram_{self.device.type}")(arguments, snippets, items)
         if self.device.type == "cpu":
             return principal_sources(gram, self.m).float().contiguous()
         sources = torch.empty(snippets, self.span, self.m, device=self.device)
         entries = (self.span + self.span % 2) ** 2
-        self._kernel("sources_cuda", THREADS=entries)(native.pack(input=gram, output=sources), snippets, entries)
+        self.kernel("sources_cuda", THREADS=entries)(native.pack(input=gram, output=sources), snippets, entries)
         return sources
 
     def planes(
-        self, frames: Tensor, sources: Tensor | None, scale: Tensor, shift: Tensor
+        self, frames: Tensor, sources: Tensor | None, scale: Tensor, shift: Tensor, int8: bool = False
     ) -> tuple[Tensor, Tensor | None]:
         """The second reading: normalised planes and noise. `scale` and `shift` repeat the three colours."""
         snippets, _, height, width, colours = frames.shape
-        planes = self._images(snippets * (1 + self.m), colours, height, width)
-        noise = self._images(snippets, colours, height, width) if self.moments else None
+        planes = self.images(snippets * (1 + self.m), colours, height, width, dtype=torch.uint8 if int8 else None)
+        noise = self.images(snippets, colours, height, width) if self.moments else None
         lanes = self.lanes(height * width)
         arguments = native.pack(
             *frames.shape[2:],
+            levels=(1, 0) * 6,
             input=frames,
             sources=sources,
             scale=scale,
@@ -93,44 +100,15 @@ class Kernels:
             output=planes,
             output_noise=noise,
         )
-        self._kernel("planes", LANES=lanes)(arguments, snippets, height * width * colours // lanes)
+        self.kernel("planes", LANES=lanes, INT8_OUTPUT=int8)(arguments, snippets, height * width * colours // lanes)
         return planes, noise
 
     def change(self, frames: Tensor, stack: int, gain: int, scale: Tensor, shift: Tensor) -> Tensor:
         """The planes of `input=change`, with `stack` frames to a pass or else one. For a CPU."""
         snippets, span, height, width, _ = frames.shape
-        planes = self._images(snippets * span // (stack or 1), 3 + (stack or 3), height, width)
+        planes = self.images(snippets * span // (stack or 1), 3 + (stack or 3), height, width)
         arguments = native.pack(height, width, input=frames, scale=scale, shift=shift, output=planes)
-        self._kernel("change_cpu", SPAN=span, STACK=stack, GAIN=gain)(arguments, snippets, height)
-        return planes
-
-    def rectify(
-        self,
-        given: tuple[Tensor, Tensor | None],
-        residual: tuple[Tensor | None, Tensor | None],
-        sources: Tensor | None,
-        bias: Tensor,
-        window: Window,
-    ) -> tuple[Tensor, Tensor | None]:
-        """Bias, residual, ReLU and pooling of channels-last (planes, noise). Without pooling, it works in place."""
-        planes, noise = output, output_noise = given
-        count, channels, height, width = planes.shape
-        snippets, size, lanes = count // (1 + self.m), window.output_size((height, width)), self.lanes(channels)
-        if window != NO_POOLING:
-            output = self._images(count, channels, *size)
-            output_noise = self._images(snippets, channels, *size) if self.moments else None
-        arguments = native.pack(
-            *(height, width, channels, *size),
-            input=planes,
-            noise=noise,
-            residual=residual[0],
-            residual_noise=residual[1],
-            shift=bias,
-            sources=sources,
-            output=output,
-            output_noise=output_noise,
+        self.kernel("change_cpu", SPAN=span, STACK=stack, GAIN=gain, LANES=self.lanes(width))(
+            arguments, snippets, height
         )
-        geometry = {"WINDOW": window.kernel[0], "STRIDE": window.stride[0], "PADDING": window.padding[0]}
-        kernel = self._kernel("rectify", LANES=lanes, RESIDUAL=residual[0] is not None, **geometry)
-        kernel(arguments, snippets, size[0] * size[1] * channels // lanes)
-        return output, output_noise
+        return planes

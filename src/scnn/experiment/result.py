@@ -47,10 +47,10 @@ class Measurement:
 
     def __init__(self, run: Run, device: torch.device) -> None:
         config = run.config
-        precision = "float32" if str(config.trainer["precision"]).startswith(("32", "64")) else "auto"
+        exact = config.precision == "auto" and str(config.trainer["precision"]).startswith(("32", "64"))
         self.run, self.engine = (
             run,
-            Engine(config.engine, device, hardware.choose_dtype(device, precision), config.cache),
+            Engine(config.engine, device, "float32" if exact else config.precision, config.cache),
         )
         self.choices = {"engine": self.engine.name, **flatten({"scoring": vars(config.scoring)})}
         self.machine = {"precision": self.engine.precision, "hardware": hardware.describe(device)}

@@ -15,7 +15,7 @@ TRAINING_CODE = ("canonical/*.py", "network/**/*.py", "tasks/**/*.py", "schemes/
 TRAINING_CODE += ("training/*.py", "experiment/parts.py", "experiment/train*.py", "targets.py", "linking.py")  # type: ignore[assignment]
 # Some of these act only through other keys.
 WITHOUT_EFFECT = re.compile(
-    r"(outputs|workers|wandb|sweep|logger|force|engine|scoring|seed|data\.(root|split)|(data|size|recipe)\.name"
+    r"(outputs|workers|wandb|sweep|logger|force|engine|precision|scoring|seed|data\.(root|split)|(data|size|recipe)\.name"
     r"|recipe\.(tuning_epochs|epochs|steps|gpu_steps|pretrained)|backbone\.imagenet|size\.(stride|pixels)"
     r"|trainer\.(accelerator|enable_progress_bar|enable_model_summary|log_every_n_steps))(\..*)?"
 )

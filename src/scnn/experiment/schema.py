@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from omegaconf import OmegaConf
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, MissingMandatoryValue, OmegaConfBaseException
 
-from scnn.engine.runner import ENGINES
+from scnn.engine.runner import ENGINES, PRECISIONS
 from scnn.errors import UserError, first_line, require_choice, require_range
 from scnn.experiment.overrides import escaped
 from scnn.schemes.change import INPUTS
@@ -113,6 +113,7 @@ class RunConfig:
     seed: int
     outputs: str
     engine: str
+    precision: str
     init: str | None
     force: bool
     detect_every: int
@@ -122,6 +123,7 @@ class RunConfig:
 
     def __post_init__(self) -> None:
         require_choice("engine", self.engine, ENGINES)
+        require_choice("precision", self.precision, PRECISIONS)
         require_choice("input", self.input, ("auto", *INPUTS))
         if self.trainer.get("max_epochs") is None:
             self.trainer["max_epochs"] = self.recipe.epochs if self.init is None else self.recipe.tuning_epochs

@@ -8,17 +8,22 @@ from pytorch_lightning import Callback, Trainer, seed_everything
 from pytorch_lightning.loggers import Logger
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
+from scnn.data.cache import FrameCache
+from scnn.data.clip import spread_over
+from scnn.data.replay import replay
+from scnn.engine.calibration import ADJACENT_FRAMES, calibration
 from scnn.errors import UserError, first_line
 from scnn.experiment.run import Run
 from scnn.experiment.trainer import make_trainer
 from scnn.files import digest
 from scnn.model.checkpoint import Checkpoint
 from scnn.model.spec import DetectorSpec
-from scnn.training.checkpointing import BestAndLast, Handover
+from scnn.training.checkpointing import AtomicCheckpointIO, BestAndLast, Handover
 from scnn.training.history import History, Row, read_history
 from scnn.training.module import DetectorModule
 
 HANDOVER, METRICS = "handover.ckpt", "metrics.csv"
+CALIBRATION_CLIPS = 12
 
 
 def resumed_from(run: Run) -> tuple[Path | None, list[Row]]:
@@ -72,6 +77,19 @@ def train(run: Run, loggers: Sequence[Logger]) -> dict[str, float]:
     if not run.last.exists():
         trainer.save_checkpoint(run.last, weights_only=False)
     return module.record["spent"]
+
+
+def calibrate(run: Run, device: torch.device) -> None:
+    """Add to the best checkpoint what int8 needs, from some of the training frames."""
+    best = Checkpoint.read(run.best)
+    detector, dataset, clips = best.detector(trust=True).to(device), run.dataset, []
+    cache = FrameCache(dataset.clips, run.spec.height, run.spec.width, run.config.cache)
+    for own in spread_over(dataset.split["train"], CALIBRATION_CLIPS):
+        start = max(own.start, (own.start + own.stop - detector.scheme.reach) // 2)
+        stop = min(own.stop, start + max(ADJACENT_FRAMES, detector.scheme.reach))
+        clips.append(replay(dataset, cache, own._replace(start=start, stop=stop), 1, 1))
+    best.run["calibration"] = calibration(detector, clips)
+    AtomicCheckpointIO().save_checkpoint(best.stored, run.best)
 
 
 def fit(run: Run, name: str, loggers: Sequence[Logger]) -> dict[str, float] | None:

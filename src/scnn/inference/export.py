@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import warnings
 from pathlib import Path
 from typing import Any
@@ -43,35 +44,47 @@ def graph_inputs(detector: Detector, frames: Tensor) -> dict[str, Tensor]:
     return inputs | ({"noise_var": form.noise_or_zeros()[0, :3]} if detector.scheme.rule == "moments" else {})
 
 
-def export(detector: Detector, path: Path) -> dict[str, list[int]]:
-    """Write the graph, after checking it with onnxruntime. Returns the shapes of its inputs and its output."""
-    spec, scheme = detector.spec, detector.scheme
-    if scheme.norm == "paper":
-        raise UserError("scnn.norm=paper cannot be exported: its boxes depend on FastICA's exact rotation")
+def onnx_runtime() -> Any:
+    """The module, with its telemetry off."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     try:
         import onnxruntime
         import onnxscript  # noqa: F401
     except ImportError as error:
         raise UserError("export needs the 'export' extra: pip install '.[export]' in the checkout") from error
-    graph = _Graph(detector.cpu().to(memory_format=torch.contiguous_format)).eval()  # type: ignore[call-overload]
-    count = 16 if scheme.span == 1 else scheme.span
-    frames = 255 * torch.rand(count, 3, spec.height, spec.width, generator=torch.Generator().manual_seed(0))
-    inputs = {name: value.contiguous() for name, value in graph_inputs(detector, frames).items()}
+    onnxruntime.disable_telemetry_events()
+    return onnxruntime
+
+
+def onnx_program(graph: nn.Module, inputs: dict[str, Tensor], output: str, any_count: bool) -> Any:
+    """With `any_count`, the one input may have any length."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with torch.no_grad(), warnings.catch_warnings(action="ignore"), atomic(path) as scratch:
-        try:
-            program = torch.onnx.export(
-                graph,
+    try:
+        with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+            return torch.onnx.export(
+                graph.cpu().to(memory_format=torch.contiguous_format).eval(),  # type: ignore[call-overload]
                 tuple(inputs.values()),
                 input_names=list(inputs),
-                output_names=["boxes"],
-                dynamic_shapes=({0: "count"},) if scheme.span == 1 else None,
+                output_names=[output],
+                dynamic_shapes=({0: "count"},) if any_count else None,
                 dynamo=True,
                 verbose=False,
             )
-        except Exception as error:
-            raise UserError(f"this backbone cannot be exported: {first_line(error.__cause__ or error)}") from error
-        assert program is not None
+    except Exception as error:
+        raise UserError(f"this backbone cannot be exported: {first_line(error.__cause__ or error)}") from error
+
+
+def export(detector: Detector, path: Path) -> dict[str, list[int]]:
+    """Write the graph, after checking it with onnxruntime. Returns the shapes of its inputs and its output."""
+    spec, scheme = detector.spec, detector.scheme
+    if scheme.norm == "paper":
+        raise UserError("scnn.norm=paper cannot be exported: its boxes depend on FastICA's exact rotation")
+    onnxruntime, graph = onnx_runtime(), _Graph(detector.cpu())
+    count = 16 if scheme.span == 1 else scheme.span
+    frames = 255 * torch.rand(count, 3, spec.height, spec.width, generator=torch.Generator().manual_seed(0))
+    inputs = {name: value.contiguous() for name, value in graph_inputs(detector, frames).items()}
+    program = onnx_program(graph, inputs, "boxes", any_count=scheme.span == 1)
+    with torch.no_grad(), atomic(path) as scratch:
         for node in program.model.graph.all_nodes():
             node.metadata_props.clear()  # they hold stack traces, with this machine's paths
         program.model.metadata_props["scnn"] = json.dumps(scheme.describe() | {"threshold": detector.task.threshold})

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from scnn.engine.runner import Engine, Runner
 from scnn.errors import require_range
+from scnn.inference.clock import Clock
 from scnn.model.checkpoint import Checkpoint
 from scnn.model.detector import Detector
 
@@ -28,23 +30,34 @@ class Predictor:
     def stream(self, source: Source, frame_rate: float = 30.0) -> Iterator[Any]:
         """Each frame's detection, in order. `frame_rate` gives times to frames that have none of their own.
 
+        A source is a video, a folder of frames, a camera's device, a stream's address or an iterable.
         An iterable yields RGB frames, as uint8 [H, W, 3] arrays or tensors or as PIL images.
         """
-        for index, (frame, detection) in enumerate(self.stream_with_frames(source, frame_rate, keep_pixels=False)):
+        for index, (frame, detection) in enumerate(self.stream_with_frames(source, frame_rate)):
             yield from self.detector.task.records(index, frame.time, detection, frame.size)
 
     def stream_with_frames(
-        self, source: Source, frame_rate: float = 30.0, keep_pixels: bool = True
+        self,
+        source: Source,
+        frame_rate: float = 30.0,
+        keep_pixels: bool = False,
+        max_frames: int | None = None,
+        clock: Clock | None = None,
     ) -> Iterator[tuple["Prepared", Tensor]]:
-        from scnn.inference import sources  # brings in PyAV and Pillow, which `import scnn` must not need
+        from scnn.inference import keeping, sources  # bring in PyAV and Pillow, which `import scnn` must not need
 
-        spec, runner = self.detector.spec, self.runner
+        detector, clock, keeper = self.detector, clock or Clock(), keeping.Keeper(self.runner.engine.cache)
         # A live source should not wait for a batch to fill.
-        passes = runner.passes(None if isinstance(source, str | os.PathLike) else 1)
-        keep_pixels |= bool(self.detector.views)
-        frames = sources.prepared(sources.frames_of(source, frame_rate), spec.height, spec.width, keep_pixels)
-        with closing(sources.ahead(frames)) as ready:
-            yield from self.detector.stream(ready, passes, self.detect_every)
+        passes = self.runner.passes(None if sources.is_stored(source) else 1)
+        size, read = (
+            (detector.spec.height, detector.spec.width),
+            islice(sources.frames_of(source, frame_rate), max_frames),
+        )
+        frames = sources.prepared(read, size, self.detect_every, keeper, bool(detector.views), keep_pixels)
+        with closing(sources.ahead(clock.timed("decoding", frames))) as ready:
+            yield from clock.timed(
+                "detecting", detector.stream(clock.timed("waiting", ready), passes, self.detect_every)
+            )
 
 
 def load(

@@ -1,4 +1,4 @@
-"""Frames for prediction, decoded and resized ahead of the detector."""
+"""Frames for prediction, decoded and scaled ahead of the detector."""
 
 import math
 import os
@@ -12,18 +12,12 @@ import av
 import numpy as np
 import torch
 
-from scnn.data.footage import (
-    IMAGE_SUFFIXES,
-    Frame,
-    image_names,
-    moving_stream,
-    open_video,
-    read_arrays,
-    read_images,
-    read_video,
-    resize,
-)
+from scnn.data.footage import IMAGE_SUFFIXES, Frame, image_names, is_clutter, natural_key, read_arrays, read_images
+from scnn.data.live import is_live, read_live
+from scnn.data.video import VIDEO_SUFFIXES, moving_stream, open_video, read_video
 from scnn.errors import UserError
+from scnn.inference.keeping import Keeper, OnDisk
+from scnn.schemes.cuts import glimpse
 
 READ_AHEAD = 16
 
@@ -31,8 +25,20 @@ READ_AHEAD = 16
 class Prepared(NamedTuple):
     time: float
     size: tuple[int, int]  # the source's width and height
-    pixels: torch.Tensor  # at the detector's size
-    original: np.ndarray | None
+    pixels: torch.Tensor  # at the detector's size, or just a glimpse if it is skipped
+    original: np.ndarray | OnDisk | None
+
+
+def is_stored(source: object) -> bool:
+    """Whether it can be read again, and as fast as the detector goes."""
+    return isinstance(source, str | os.PathLike) and not is_live(os.fspath(source))
+
+
+def videos_in(source: Path) -> list[Path]:
+    """Those of a folder, unless it has more images, which are then the frames of one clip."""
+    names = [own.name for own in source.iterdir() if own.is_file()] if source.is_dir() else []
+    videos = [name for name in names if name.lower().endswith(VIDEO_SUFFIXES) and not is_clutter(name)]
+    return [source / name for name in sorted(videos, key=natural_key)] if len(videos) >= len(image_names(names)) else []
 
 
 def images_in(source: Path) -> list[Path]:
@@ -60,16 +66,37 @@ def expected_frames(source: Path) -> int | None:
 def frames_of(source: str | os.PathLike[str] | Iterable[Any], frame_rate: float) -> Iterator[Frame]:
     if not 0 < frame_rate < math.inf:
         raise UserError(f"frame_rate must be positive, not {frame_rate}")
-    if isinstance(source, str | os.PathLike):
-        images = images_in(Path(source))
-        return read_images(images, frame_rate) if images else read_video(Path(source))
-    return read_arrays(source, frame_rate)
+    if not isinstance(source, str | os.PathLike):
+        return read_arrays(source, frame_rate)
+    if not is_stored(source):
+        return read_live(os.fspath(source))
+    images = images_in(Path(source))
+    return read_images(images, frame_rate) if images else read_video(Path(source))
 
 
-def prepared(frames: Iterator[Frame], height: int, width: int, keep_pixels: bool) -> Iterator[Prepared]:
-    for time, pixels in frames:
-        size = (pixels.shape[1], pixels.shape[0])
-        yield Prepared(time, size, torch.from_numpy(resize(pixels, height, width)), pixels if keep_pixels else None)
+def prepared(
+    frames: Iterator[Frame], size: tuple[int, int], every: int, keeper: Keeper, keep_keys: bool, keep_all: bool
+) -> Iterator[Prepared]:
+    """Key frames are every `every`-th and the last. The flags say which keep their full-size pixels."""
+
+    def prepare(frame: Frame, is_key: bool) -> Prepared:
+        pixels = torch.from_numpy(frame.scaled(*size))
+        kept = keeper.keep(frame.pixels) if keep_all or (is_key and keep_keys) else None
+        return Prepared(frame.time, frame.size, pixels if is_key else glimpse(pixels).clone(), kept)
+
+    waiting, failure = None, None  # a skipped frame, until it is known not to be the last
+    try:
+        for index, frame in enumerate(frames):
+            if waiting is not None:
+                yield prepare(waiting, False)
+            if (waiting := frame if index % every else None) is None:
+                yield prepare(frame, True)
+    except UserError as error:
+        failure = error
+    if waiting is not None:
+        yield prepare(waiting, True)
+    if failure is not None:
+        raise failure
 
 
 def ahead(frames: Iterator[Prepared]) -> Generator[Prepared, None, None]:

@@ -15,6 +15,7 @@ import av
 import numpy as np
 from torch import Tensor
 
+from scnn.data.footage import Frame
 from scnn.data.predictions import signed, signed_numbers
 from scnn.inference.sources import Prepared
 from scnn.spreadsheets import csv_text
@@ -25,7 +26,7 @@ TICK = Fraction(1, 90_000)
 
 @contextmanager
 def boxes_csv(path: Path, fields: Sequence[str] = ()) -> Iterator[Writer]:
-    with path.open("w", encoding="utf-8", newline="") as file:
+    with path.open("w", encoding="utf-8", newline="", buffering=1) as file:
         file.write(csv_text([fields] if fields else []))
 
         def write(_: Prepared, __: Tensor, records: Sequence[Any]) -> None:
@@ -42,22 +43,30 @@ def boxes_csv(path: Path, fields: Sequence[str] = ()) -> Iterator[Writer]:
 
 
 @contextmanager
-def annotated_video(path: Path, task: Task) -> Iterator[Writer]:
-    """H.264 as browsers need it: 4:2:0, even sides, and the index first. Frames keep their true times."""
+def annotated_video(path: Path, task: Task, again: Iterator[Frame] | None) -> Iterator[Writer]:
+    """H.264 as browsers need it: 4:2:0, even sides, and the index first. Frames keep their true times.
+
+    It draws on the frames of `again`, or else on those that come with the detections.
+    """
     with av.open(str(path.absolute()), "w", format="mp4", options={"movflags": "+faststart"}) as container:
-        stream: Any = container.add_stream("libx264", options={"crf": "21", "preset": "veryfast", "bf": "0"})
+        # Looking ahead would hold a dozen frames.
+        stream: Any = container.add_stream(
+            "libx264", options={"crf": "21", "preset": "veryfast", "tune": "zerolatency"}
+        )
         stream.pix_fmt, stream.time_base, stream.codec_context.time_base = "yuv420p", TICK, TICK
         last_tick, recent = -1, deque[Tensor](maxlen=task.trail + 1)
 
         def write(frame: Prepared, detection: Tensor, _: Sequence[Any]) -> None:
             nonlocal last_tick
-            assert frame.original is not None
+            original = frame.original if again is None else next(again).pixels
+            assert original is not None
             recent.append(detection)
-            pixels = task.draw(frame.original, recent)
-            pixels = np.pad(pixels, ((0, frame.size[1] % 2), (0, frame.size[0] % 2), (0, 0)), "edge")
+            pixels = task.draw(original[:], recent)
+            if frame.size[0] % 2 or frame.size[1] % 2:
+                pixels = np.pad(pixels, ((0, frame.size[1] % 2), (0, frame.size[0] % 2), (0, 0)), "edge")
             if last_tick < 0:
                 stream.height, stream.width = pixels.shape[:2]
-            picture = av.VideoFrame.from_ndarray(pixels, format="rgb24")
+            picture = av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(pixels), format="rgb24")
             last_tick = max(last_tick + 1, round(frame.time / TICK))
             picture.pts, picture.time_base = last_tick, TICK
             container.mux(stream.encode(picture))

@@ -11,9 +11,10 @@ import torch
 from torch import Tensor
 
 from scnn.engine import hardware
+from scnn.engine.calibration import ADJACENT_FRAMES, calibration
 from scnn.engine.runner import Engine
 from scnn.errors import UserError
-from scnn.measuring import timing
+from scnn.measuring import peers, timing
 from scnn.measuring.memory import peak_megabytes
 from scnn.measuring.timing import Candidate
 from scnn.model.detector import Detector
@@ -52,6 +53,15 @@ def _identity(detector: Detector, engine: Engine) -> Row:
     }
 
 
+def _against_the_peer(speeds: Row, peer: Candidate | None) -> Row:
+    """The headline speed-up is over the fastest per-frame network, whoever's it is."""
+    return {
+        "peer": peer and peer.name,
+        "peer_fps": peer and peer.fps,
+        "speedup": speeds["fps"] / max(speeds["per_frame_fps"], peer.fps if peer else 0),
+    }
+
+
 def inference_rows(
     detectors: Sequence[tuple[Detector, int]],
     engine: Engine,
@@ -61,9 +71,14 @@ def inference_rows(
     exhaustive: bool,
     frame_rate: float,
     batch_frames: int | None,
+    with_peers: bool,
 ) -> list[Row]:
     """One row for each (detector, detect_every). The detectors share one per-frame twin."""
-    contest = timing.against_twin(detectors, engine, whole, rounds, exhaustive, batch_frames)
+    for detector, _ in detectors:
+        if engine.precision == "int8" and not detector.ranges:  # any ranges take the same time
+            detector.calibrated(calibration(detector, [own[:ADJACENT_FRAMES] for own in whole.clips]))
+    others = partial(peers.contenders, precision=engine.precision) if with_peers else None
+    contest = timing.against_twin(detectors, engine, whole, rounds, exhaustive, batch_frames, others)
     footage = whole.frames.to(engine.device)
     details: dict[Detector, Row] = {}
     with engine.active():
@@ -89,6 +104,7 @@ def inference_rows(
             | described
             | {"engine": engine.name_for(detector)}
             | speeds
+            | _against_the_peer(speeds, contest.peer)
             | details[detector]
             | {"latency_ms": wait_ms + details[detector]["compute_ms"]}
         )
@@ -121,6 +137,8 @@ def _training_step(detector: Detector, engine: Engine, snippets: Tensor) -> Call
 
 def training_row(detector: Detector, engine: Engine, footage: Tensor, frames: int, rounds: int) -> Row:
     """One training step against the per-frame network's on as many frames. On a GPU both are CUDA graphs."""
+    if engine.precision == "int8":
+        raise UserError("precision=int8 is for inference")
     if detector.views:
         raise UserError("mode=training times one network, and this scheme trains several")
     snippets = timing.snippets_from(footage, frames, detector.scheme.span)

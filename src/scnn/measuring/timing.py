@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 
 from scnn.engine import pipelines
-from scnn.engine.runner import RUNNING_BATCH, Engine, Runner, captured
+from scnn.engine.graphs import captured, replayed
+from scnn.engine.runner import Engine, Runner
 from scnn.measuring.memory import peak_megabytes
 from scnn.model.detector import Detector, Forward
 from scnn.schemes.cuts import changes
@@ -108,7 +109,8 @@ def prepare(name: str, call: Callable[[], Any], frames: int, device: torch.devic
 
 def at_batch(name: str, pipeline: Forward, snippets: Tensor) -> Candidate:
     frames = snippets.shape[:2].numel()
-    candidate = prepare(name, partial(pipeline, snippets), frames, snippets.device, pipeline.capturable)
+    call = replayed(pipeline, snippets) if snippets.is_cuda else partial(pipeline, snippets)
+    candidate = prepare(name, call, frames, snippets.device, capturable=False)
     candidate.pipeline = pipeline
     return candidate
 
@@ -132,20 +134,23 @@ def _is_crowded(candidate: Candidate, snippets: Tensor) -> bool:
     return needed > GPU_MEMORY_SHARE * torch.cuda.mem_get_info(snippets.device)[1]
 
 
+def _leaders(candidates: Sequence[Candidate]) -> list[Candidate]:
+    return sorted(candidates, key=lambda candidate: min(candidate.seconds) / candidate.frames)[:3]
+
+
 def fastest(candidates: Sequence[Candidate]) -> Candidate:
-    leaders = sorted(candidates, key=lambda candidate: min(candidate.seconds) / candidate.frames)[:3]
-    if len(leaders) > 1:
+    if len(leaders := _leaders(candidates)) > 1:
         race(leaders, 2)
     return min(leaders, key=lambda candidate: min(candidate.seconds) / candidate.frames)
 
 
 def _batches(engine: Engine) -> tuple[int, ...]:
-    """torch.compile takes about a minute for each size, so it gets the one that prediction uses."""
-    return (RUNNING_BATCH[engine.device.type],) if engine.name == "inductor" else BATCHES[engine.device.type]
+    """For the detector and its baselines alike. On a CPU, torch.compile's minute for each size buys little."""
+    return (16,) if (engine.name, engine.device.type) == ("inductor", "cpu") else BATCHES[engine.device.type]
 
 
 def at_best_batch(detector: Detector, engine: Engine, footage: Tensor) -> Candidate:
-    make = partial(engine.pipeline, detector)
+    make = cache(partial(engine.pipeline, detector))
     name = engine.name_for(detector)
     return fastest(at_each_batch(name, make, footage, detector.scheme.span, _batches(engine)))
 
@@ -157,14 +162,15 @@ def baselines(twin: Detector, engine: Engine, footage: Tensor, *, exhaustive: bo
     """
     twin.to(engine.device).eval()
     makers: dict[str, Callable[[], Forward]] = {"eager": cache(partial(pipelines.folded, twin, engine.dtype))}
-    fused = partial(pipelines.fused, twin, engine.dtype, engine.cache)
+    int8 = engine.precision == "int8"  # which torch's own engines do not have
+    fused = cache(partial(pipelines.fused, twin, engine.dtype, engine.cache, int8=int8))
     if (own := engine.name_for(twin)) == "kernels":
-        makers = (makers if exhaustive else {}) | {"library fusion": fused}
+        makers = (makers if exhaustive and not int8 else {}) | {"kernels": fused}
         if exhaustive or engine.device.type == "cuda":
-            makers["own kernels"] = partial(fused, in_library=False)
-    if own == "inductor" or (own == "kernels" and exhaustive):
+            makers["kernels, own endings"] = partial(fused, in_library=False)
+    if own == "inductor" or (own == "kernels" and exhaustive and not int8):
         makers["torch.compile"] = partial(pipelines.inductor, twin, engine.dtype, engine.cache)
-    batches = (1, *(BATCHES[engine.device.type] if exhaustive else _batches(engine)))
+    batches = (1, *_batches(engine))
     found = [
         item for name, make in makers.items() for item in at_each_batch(name, make, footage, twin.scheme.span, batches)
     ]
@@ -212,6 +218,7 @@ class Contest:
     batched: Candidate
     single: Candidate
     bare: Candidate  # `batched` without the task's linking
+    peer: Candidate | None  # the fastest other runtime, if they were asked
 
     def speeds(self) -> list[dict[str, Any]]:
         return [
@@ -238,8 +245,12 @@ def against_twin(
     rounds: int = 5,
     exhaustive: bool = False,
     batch_frames: int | None = None,
+    peers: Callable[[Detector, Tensor], Iterable[tuple[str, Callable[[], Any], int]]] | None = None,
 ) -> Contest:
-    """Each setting is a detector and its `detect_every`. Without `batch_frames`, each runs at its best batch."""
+    """Each setting is a detector and its `detect_every`. Without `batch_frames`, each runs at its best batch.
+
+    `peers` gives other runtimes' names, calls and frames a call, for the twin and some snippets.
+    """
     first, footage, dense = settings[0][0], whole.frames.to(engine.device), {}
     with engine.active():
         batched, single = baselines(twin := first.variant(first.spec.twin), engine, footage, exhaustive=exhaustive)
@@ -262,8 +273,10 @@ def against_twin(
             return skipping(dense[detector], detector, every, footage)
 
         own = [timed(*setting) for setting in settings]
-        race([*own, batched, single], rounds)
+        others = [] if peers is None else peers(twin, snippets_from(footage, 16, twin.scheme.span))
+        leaders = _leaders([prepare(*other, engine.device, capturable=False) for other in others])
+        race([*own, batched, single, *leaders], rounds)
     if batched is bare and single.fps > batched.fps:  # the first trials were too few to tell
         own = [single if candidate is bare else candidate for candidate in own]
         batched = bare = single
-    return Contest(dense, own, batched, single, bare)
+    return Contest(dense, own, batched, single, bare, max(leaders, key=lambda own: own.fps, default=None))

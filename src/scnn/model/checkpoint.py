@@ -63,4 +63,4 @@ class Checkpoint:
         load_exactly(detector, self.weights, self.path)
         detector.task.threshold = self.run["threshold"] if conf is None else conf
         require_range("conf", detector.task.threshold, 0, 1)
-        return detector.eval()
+        return detector.calibrated(self.run.get("calibration", {})).eval()

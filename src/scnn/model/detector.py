@@ -38,17 +38,17 @@ class Forward:
 
     def raw_for(self, frames: Tensor, planes: Planes) -> Tensor:
         """Without what a scheme gives beyond the end of short snippets."""
-        return _of_frames(self.raw(planes), frames).flatten(0, 1)
+        return of_frames(self.raw(planes), frames).flatten(0, 1)
 
     def detect(self, planes: Planes) -> Tensor:
         return self.decode(self.raw(planes))
 
     def __call__(self, frames: Tensor) -> Tensor:
         """Snippets [B, n, 3, H, W], with pixels from 0 to 255, to [B, n, ...] detections."""
-        return _of_frames(self.detect(self.encode(frames)), frames)
+        return of_frames(self.detect(self.encode(frames)), frames)
 
 
-def _of_frames(rows: Tensor, frames: Tensor) -> Tensor:
+def of_frames(rows: Tensor, frames: Tensor) -> Tensor:
     return rows.unflatten(0, (len(frames), -1))[:, : frames.shape[1]]
 
 
@@ -62,6 +62,7 @@ class Detector(nn.Module):
     def __init__(self, spec: DetectorSpec, pretrained: Path | None = None) -> None:
         super().__init__()
         self.spec, self.synchronised = spec, False
+        self.ranges: dict[str, Any] = {}  # of its feature maps, by their convolution's name: what int8 needs
         self.task: Task = build(spec.task, "task", kind=Task)
         self.scheme: Scheme = build(spec.scheme, "scheme", kind=Scheme)
         network = build(spec.backbone, "backbone", kind=nn.Module)
@@ -79,8 +80,22 @@ class Detector(nn.Module):
         self.__dict__["statistical"] = convert(self.backbone, self.scheme.rule or "projection", self.scheme.norm)
         self.to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
 
+    @property
+    def networks(self) -> dict[str, "Detector"]:
+        """Itself, under the empty name, and its views."""
+        return {"": self, **self.views}
+
+    @property
+    def calibration(self) -> dict[str, dict[str, Any]]:
+        return {name: own.ranges for name, own in self.networks.items()}
+
+    def calibrated(self, calibration: dict[str, dict[str, Any]]) -> "Detector":
+        for name, own in self.networks.items():
+            own.ranges = calibration.get(name, {})
+        return self
+
     def synchronise_statistics(self) -> None:
-        for detector in (self, *self.views.values()):
+        for detector in self.networks.values():
             detector.statistical.synchronise_statistics()
             detector.synchronised = True
 
@@ -118,14 +133,17 @@ class Detector(nn.Module):
     @property
     def stages(self) -> Forward:
         """The pass on the plain layers, which training uses."""
+        return self.stages_with(self.scheme, self.head)
+
+    def stages_with(self, scheme: Scheme, head: Head) -> Forward:
         return Forward(
-            partial(self.scheme.encode, scale=self.pixel_scale, shift=self.pixel_shift),
+            partial(scheme.encode, scale=self.pixel_scale, shift=self.pixel_shift),
             self.features,
-            partial(self.scheme.spread, first=getattr(self.head, "first", nn.Identity())),
-            self.head,
-            partial(self.task.candidates, self.head, count=self.scheme.candidates)
-            if self.scheme.candidates
-            else partial(self.task.decode, self.head),
+            partial(scheme.spread, first=getattr(head, "first", nn.Identity())),
+            head,
+            partial(self.task.candidates, head, count=scheme.candidates)
+            if scheme.candidates
+            else partial(self.task.decode, head),
         )
 
     def forward(self, frames: Tensor) -> Tensor:
@@ -143,17 +161,23 @@ class Detector(nn.Module):
         shapes = {name: value.shape for name, value in other.state_dict().items()}
         other.load_state_dict({k: v for k, v in self.state_dict().items() if shapes.get(k) == v.shape}, strict=False)
         other.task.threshold = self.task.threshold
-        return other.to(self.pixel_scale.device).train(self.training)
+        return other.calibrated(self.calibration).to(self.pixel_scale.device).train(self.training)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Traced graphs cannot be pickled, and a copy's would run the original's layers, so they are traced anew."""
-        return _rebuilt, (self.spec, self.task, self.state_dict(), self.pixel_scale.device, self.training)
+        device = self.pixel_scale.device
+        return _rebuilt, (self.spec, self.task, self.state_dict(), self.calibration, device, self.training)
 
 
 def _rebuilt(
-    spec: DetectorSpec, task: Task, weights: dict[str, Tensor], device: torch.device, training: bool
+    spec: DetectorSpec,
+    task: Task,
+    weights: dict[str, Tensor],
+    calibration: dict[str, Any],
+    device: torch.device,
+    training: bool,
 ) -> Detector:
-    detector = Detector(spec)
+    detector = Detector(spec).calibrated(calibration)
     detector.task = task
     detector.load_state_dict(weights)
     return detector.to(device).train(training)

@@ -118,7 +118,7 @@ def reconstruction_errors(clips: Sequence[Clip], span: int) -> dict[int, float]:
     def errors(item: tuple[Clip, int], _: Event) -> list[float]:
         clip, start = item
         width, height = (min(CURVE_SIDE, side) for side in clip.size)
-        images = [resize(frame.pixels, height, width) for frame in islice(clip.entry.frames(), start, start + span)]
+        images = [frame.scaled(height, width) for frame in islice(clip.entry.frames(), start, start + span)]
         frames = torch.from_numpy(np.stack(images))[None].float()
         form = extract(frames, span - 1)  # principal sources are nested, so one extraction serves every m
         residual, found = frames[0] - form.mean, []

@@ -24,9 +24,11 @@ def speed_tables(rows: Sequence[Result]) -> list[Table]:
         )
         if "stages" in row:
             speeds[-1] += [f"{row['speedup_single_frame']:.2f}", f"{row['baseline']}, batch {row['per_frame_batch']}"]
+            speeds[-1] += [f"{row['peer_fps']:.0f}", row["peer"]] if row["peer"] else []
             costs[-1] += [f"{100 * share:.1f}" for share in row["stages"].values()]
             costs[-1] += [f"{row['compute_ms']:.1f}", f"{row['latency_ms']:.0f}"]
     speed_header = ["Model", "Frames/s", "Per-frame", "Speed-up", "Ceiling", "Over one frame a call", "Baseline"]
+    speed_header += ["Peer frames/s", "Peer"]
     cost_header = [
         "Model",
         "Batch",
@@ -38,7 +40,7 @@ def speed_tables(rows: Sequence[Result]) -> list[Table]:
         "Snippet ms",
         "Latency ms",
     ]
-    spread = "Medians; ± is half the interquartile range."
+    spread = "Medians; ± is half the interquartile range. The speed-up is over the fastest per-frame figure."
     latency = "Latency includes the wait for a snippet's frames." if "stages" in rows[0] else ""
     return [
         Table("speed", "Speed", f"{machine} {spread}", speed_header[: len(speeds[0])], speeds),

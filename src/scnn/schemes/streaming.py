@@ -19,7 +19,7 @@ class Frame(Protocol):
 
     @property
     def original(self) -> Any:
-        """The same as an array at the footage's own size. Only a scheme that has views may ask for it."""
+        """The same at the footage's own size, with an array's shape and slices. Only a scheme with views has it."""
 
 
 FrameLike = TypeVar("FrameLike", bound=Frame)

@@ -100,14 +100,20 @@ class DetectorModule(LightningModule):
         with torch.autocast(self.device.type, enabled=False):
             return self.loss(detector.task.match(detector.head, raw, *known))
 
+    def _now(self) -> float:
+        """Once the device has done what it was given, so that each part's time counts as its own."""
+        if self.device.type == "cuda":
+            torch.cuda.synchronize(self.device)
+        return perf_counter()
+
     def _terms(self, detector: Detector, batch: Batch) -> dict[str, Tensor]:
         # A few snippets are too few for batch statistics, so those learnt from unrelated frames are kept.
         if detector.backbone.training == (frozen := self.record["warm"] and not batch.unrelated):
             detector.backbone.train(not frozen)
-        stages, start = detector.stages, perf_counter()
+        stages, start = detector.stages, self._now()
         more = {} if batch.background is None else {"background": batch.background.to(self.dtype)}
         planes = stages.encode(batch.frames.to(self.dtype), seed=batch.seed, **more)
-        self.record["spent"]["waiting"] += perf_counter() - start
+        self.record["spent"]["waiting"] += self._now() - start
         return self.losses(detector, stages.raw_for(batch.frames, planes), batch.targets, batch.times, batch.labelled)
 
     def terms(self, batch: Any) -> dict[str, Tensor]:
@@ -117,10 +123,8 @@ class DetectorModule(LightningModule):
         return terms | views | {"loss": sum(views.values(), terms["loss"])}
 
     def training_step(self, batch: Batch, _: int) -> Tensor:
-        if self.device.type == "cuda":  # or its share of the augmentation would count as the network's
-            torch.cuda.synchronize(self.device)
         self.record["warm"] |= batch.unrelated
-        self.record["spent"]["waiting"] += perf_counter() - self.mark
+        self.record["spent"]["waiting"] += self._now() - self.mark
         self.record["spent"]["frames"] += batch.times.numel() * self.trainer.world_size
         terms = self.terms(batch)
         if not terms["loss"].isfinite():
@@ -139,9 +143,7 @@ class DetectorModule(LightningModule):
     on_train_epoch_start = on_validation_end = on_train_start
 
     def on_train_batch_end(self, outputs: Any, batch: Batch, _: int) -> None:
-        if self.device.type == "cuda":
-            torch.cuda.synchronize(self.device)
-        now = perf_counter()
+        now = self._now()
         self.record["spent"]["seconds"] += now - self.mark
         self.mark = now
 

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from scnn.data.footage import VIDEO_SUFFIXES
 from scnn.data.formats.tracks import Key, along
 from scnn.data.formats.tree import Tree
 from scnn.data.labels import Labels, Row, Shape, turned
+from scnn.data.video import VIDEO_SUFFIXES
 from scnn.errors import UserError
 
 

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 from unicodedata import normalize
 
 from scnn.data.clip import Entry, Listing
-from scnn.data.footage import IMAGE_SUFFIXES, VIDEO_SUFFIXES, image_names, is_video, natural_key
+from scnn.data.footage import IMAGE_SUFFIXES, image_names, natural_key
 from scnn.data.formats.files import reading
 from scnn.data.formats.walking import TEXT_SUFFIXES, name_within, walk
 from scnn.data.labels import Labels, Row, Shape
+from scnn.data.video import VIDEO_SUFFIXES, is_video
 from scnn.errors import UserError
 
 FRAME_FOLDERS = ("img", "img1", "color", "imgs", "images", "frames")

@@ -11,7 +11,8 @@ INLINE void change(const Arguments& a, int snippet, int row, const float*) {
     for (int n = 0; n < SPAN; n++)
         for (int i = 0; i < values; i++) mean[i] += frames[n * 3 * pixels + i] * (1.f / SPAN);
     for (int pass = 0; pass < SPAN / GROUP; pass++) {
-        float* __restrict out = (float*)a.output + ((snippet * (SPAN / GROUP) + pass) * pixels + row * a.width) * CHANNELS;
+        float line[a.width * CHANNELS];
+        float* __restrict out = line;
         const unsigned char* __restrict own = frames + pass * GROUP * 3 * pixels;
         for (int x = 0; x < a.width; x++, out += CHANNELS) {
             UNROLL for (int c = 0; c < 3; c++) {
@@ -24,6 +25,8 @@ INLINE void change(const Arguments& a, int snippet, int row, const float*) {
                 out[3 + n] = GAIN / 3.f * grey;
             }
         }
+        Stored* __restrict to = (Stored*)a.output + ((snippet * (SPAN / GROUP) + pass) * pixels + row * a.width) * CHANNELS;
+        for (int i = 0; i < a.width * CHANNELS; i += LANES) store(to + i, load(line + i));
     }
 }
 

@@ -1,23 +1,49 @@
 // The CPU's side of the shared kernels: a Vector is LANES adjacent values in one register.
 #include <cstring>
 
-#define INLINE static inline __attribute__((always_inline))
+#define MEMBER inline __attribute__((always_inline))
+#define INLINE static MEMBER
 #define UNROLL _Pragma("GCC unroll 64")
 #define ROLLED _Pragma("GCC unroll 1")
 
-typedef float Stored;
 typedef float Vector __attribute__((vector_size(4 * LANES)));
 typedef int Integers __attribute__((vector_size(4 * LANES)));
 
+template <class Narrow> INLINE Integers widen(const Narrow* from) {
+    Integers v;
+#if defined(__AVX2__) && LANES >= 4  // GCC would go through the lanes one by one
+    const auto& run = *(const Narrow(*)[LANES])from;
+    if (sizeof(Narrow) == 1) asm("vpmovzxbd %1, %0" : "=v"(v) : "m"(run));
+    else asm("vpmovzxwd %1, %0" : "=v"(v) : "m"(run));
+#else
+    for (int lane = 0; lane < LANES; lane++) v[lane] = from[lane];
+#endif
+    return v;
+}
+template <class Narrow> INLINE void narrow(Narrow* to, Integers v) {
+    typedef Narrow Run __attribute__((vector_size(sizeof(Narrow) * LANES)));
+    const Run run = __builtin_convertvector(v, Run);
+    memcpy(to, &run, sizeof run);
+}
+
 INLINE Vector splat(float value) { return value - Vector{}; }
+INLINE Vector larger(Vector a, Vector b) { return a > b ? a : b; }
+INLINE Vector smaller(Vector a, Vector b) { return a < b ? a : b; }
 INLINE Vector load(const float* from) { Vector v; memcpy(&v, from, sizeof v); return v; }
 INLINE void store(float* to, Vector v) { memcpy(to, &v, sizeof v); }
-INLINE Vector load(const unsigned char* from) {
-    Integers v;
-    for (int lane = 0; lane < LANES; lane++) v[lane] = from[lane];
-    return __builtin_convertvector(v, Vector);
+INLINE Vector load(const unsigned char* from) { return __builtin_convertvector(widen(from), Vector); }
+INLINE void store(unsigned char* to, Vector v) {  // rounds down
+    narrow(to, __builtin_convertvector(smaller(larger(v, splat(0.f)), splat(255.f)), Integers));
 }
-INLINE Vector larger(Vector a, Vector b) { return a > b ? a : b; }
+
+#if BFLOAT16
+typedef unsigned short Stored;
+INLINE Vector load(const Stored* from) { return (Vector)(widen(from) << 16); }
+INLINE void store(Stored* to, Vector v) { narrow(to, ((Integers)v + 0x8000) >> 16); }
+#else
+typedef float Stored;
+#endif
+
 INLINE Vector if_less(Vector a, Vector b, Vector yes, Vector no) { return a < b ? yes : no; }
 INLINE Vector reciprocal(Vector v) { return 1.f / v; }
 INLINE Vector reciprocal_root(Vector v) {
@@ -36,7 +62,7 @@ INLINE Vector power_of_two(Vector x) {
 #define FOR_EACH_ITEM(item)                                                                   \
     extern "C" void kernel(const Arguments* given, int snippets, int items, int threads) {    \
         const Arguments a = *given;                                                           \
-        _Pragma("omp parallel for collapse(2) schedule(static) num_threads(threads)")         \
+        _Pragma("omp parallel for collapse(2) schedule(static) num_threads(threads) firstprivate(a)") \
         for (int snippet = 0; snippet < snippets; snippet++)                                  \
             for (int index = 0; index < items; index++)                                       \
                 item(a, snippet, index, a.sources + snippet * SPAN * SOURCES);                \

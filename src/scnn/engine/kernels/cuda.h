@@ -1,5 +1,6 @@
 // The GPU's side of the shared kernels: a Vector is the LANES adjacent values that one thread holds.
 #define INLINE __device__ __forceinline__
+#define MEMBER INLINE
 #define UNROLL _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
 #define EACH_LANE(value) { Vector out; UNROLL for (int i = 0; i < LANES; i++) out.lane[i] = (value); return out; }
@@ -16,6 +17,7 @@ OPERATOR(+) OPERATOR(-) OPERATOR(*)
 
 INLINE float fast_exp2(float x) { float y; asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }
 INLINE Vector larger(Vector a, Vector b) EACH_LANE(fmaxf(a.lane[i], b.lane[i]))
+INLINE Vector smaller(Vector a, Vector b) EACH_LANE(fminf(a.lane[i], b.lane[i]))
 INLINE Vector if_less(Vector a, Vector b, Vector yes, Vector no) EACH_LANE(a.lane[i] < b.lane[i] ? yes.lane[i] : no.lane[i])
 INLINE Vector reciprocal(Vector v) EACH_LANE(__fdividef(1.f, v.lane[i]))
 INLINE Vector reciprocal_root(Vector v) EACH_LANE(rsqrtf(v.lane[i]))

@@ -1,0 +1,51 @@
+"""Frames from a camera or a network stream."""
+
+import re
+import ssl
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import av
+
+from scnn.data.footage import Frame
+from scnn.data.video import Stamped, frames_in
+from scnn.errors import UserError
+
+SCHEMES = ("http", "https", "rtsp", "rtsps", "rtmp", "rtmps", "tcp", "udp", "rtp")
+PATIENCE = 10.0  # seconds without an answer
+ADDRESS = re.compile(r"([a-z][a-z\d+]*)://(?:.*@)?([^/?#]*)", re.IGNORECASE)
+
+
+def is_live(source: str) -> bool:
+    return bool(ADDRESS.match(source)) or Path(source).is_char_device()
+
+
+def public_name(source: str) -> str:
+    """For messages and folders. Passwords and keys stand before the host, in the path and in the query.
+
+    >>> public_name("rtsp://admin:p@ss/word@camera:554/live?key=secret")
+    'rtsp://camera:554'
+    """
+    return f"{found[1]}://{found[2]}" if (found := ADDRESS.match(source)) else source
+
+
+def read_live(source: str) -> Iterator[Frame]:
+    if not (found := ADDRESS.match(source)):
+        return frames_in(source, partial(av.open, source, format="v4l2"), _decode)
+    if found[1].lower() not in SCHEMES:
+        raise UserError(f"{public_name(source)}: a stream's address starts with one of {', '.join(SCHEMES)}")
+    # Without `file`, a playlist on a server cannot name this machine's files.
+    options = {"protocol_whitelist": ",".join([*SCHEMES, "tls", "crypto"]), "tls_verify": "1"}
+    options |= {"ca_file": trusted} if (trusted := ssl.get_default_verify_paths().cafile) else {}
+    opened = partial(av.open, source, options=options, timeout=PATIENCE, metadata_errors="replace")
+    return frames_in(public_name(source), opened, _decode)
+
+
+def _decode(container: Any, stream: Any) -> Stamped:
+    """A stream is joined between key frames and loses packets, so what cannot be decoded is passed over."""
+    for packet in container.demux(stream):
+        with suppress(av.InvalidDataError):
+            yield from ((frame.time, frame) for frame in packet.decode() if not frame.is_corrupt)

@@ -1,0 +1,152 @@
+"""Frames from video files, as a player shows them."""
+
+import re
+import struct
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cached_property, partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+from scnn.data.footage import RANGE_FRAMES, Frame, check_size, range_of, stretched
+from scnn.errors import UserError, first_line
+
+VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".mts", ".wmv", ".flv")
+VIDEO_SUFFIXES += (".m2ts", ".h264", ".264", ".h265", ".hevc", ".mxf", ".3gp", ".ogv", ".vob", ".asf", ".y4m", ".mjpeg")  # type: ignore[assignment]
+STILL_CODECS = ("png", "mjpeg", "bmp", "tiff", "webp", "gif")
+# Scaling a video to even sides leaves its pixels this far from square, and no labelling tool honours that.
+SQUARE_ENOUGH = 0.02
+
+Stamped = Iterator[tuple[float | None, Any]]  # PyAV's frames with their times
+
+
+class Decoded(Frame):
+    """A frame that is converted only as far as it is asked for."""
+
+    def __init__(self, time: float, frame: Any, pixel_aspect: float, converter: VideoReformatter) -> None:
+        self.time, self.frame, self.converter = time, frame, converter
+        self.turned, across, down = False, 1, 1
+        if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
+            across, shear_down, _, shear_across, down = struct.unpack("5i", bytes(matrix)[:20])
+            if abs(shear_down) > abs(across):
+                self.turned, across, down = True, shear_across, shear_down
+        self.steps = (-1 if down < 0 else 1, -1 if across < 0 else 1)
+        self.width = frame.width if abs(pixel_aspect - 1) < SQUARE_ENOUGH else round(frame.width * pixel_aspect)
+        self.size = (frame.height, self.width) if self.turned else (self.width, frame.height)
+
+    def upright(self, pixels: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(
+            (pixels.swapaxes(0, 1) if self.turned else pixels)[:: self.steps[0], :: self.steps[1]]
+        )
+
+    @cached_property
+    def pixels(self) -> np.ndarray:  # type: ignore[override]
+        return self.upright(
+            self.frame.to_ndarray(format="rgb24", width=self.width, height=self.frame.height, threads=1)
+        )
+
+    def scaled(self, height: int, width: int) -> np.ndarray:
+        """In one step from YUV, which is ten times as fast. RGB is scaled as an image of it would be."""
+        if self.frame.format.is_rgb or (width, height) == self.size:
+            return super().scaled(height, width)
+        sides = (height, width) if self.turned else (width, height)
+        return self.upright(self.converter.reformat(self.frame, *sides, "rgb24", threads=1).to_ndarray())
+
+
+def open_video(path: Path) -> Any:
+    # A playlist in a video's clothes must not reach for the network.
+    return av.open(str(path.absolute()), options={"protocol_whitelist": "file"}, metadata_errors="replace")
+
+
+def moving_stream(container: Any) -> Any:
+    """The first video stream that is no cover picture, if there is one."""
+    streams = [own for own in container.streams.video if not own.disposition & av.stream.Disposition.attached_pic]
+    return min(
+        streams, key=lambda own: own.codec_context is None or own.codec_context.name in STILL_CODECS, default=None
+    )
+
+
+def is_video(path: Path) -> bool:
+    with suppress(av.FFmpegError, OSError, EOFError, ValueError), open_video(path) as container:
+        stream = moving_stream(container)
+        return bool(stream and stream.width and not re.search("tty|image2|bin", container.format.name))
+    return False
+
+
+def read_video(path: Path) -> Iterator[Frame]:
+    """Every frame with its true time. A video that breaks off raises after its last good frame."""
+    return frames_in(str(path), partial(open_video, path), _decode)
+
+
+def frames_in(name: str, opened: Callable[[], Any], decode: Callable[[Any, Any], Stamped]) -> Iterator[Frame]:
+    count, origin, converter = 0, None, VideoReformatter()
+    try:
+        with opened() as container:
+            if (stream := moving_stream(container)) is None or stream.codec_context is None:
+                raise UserError(f"{name}: no video stream that FFmpeg can decode")
+            check_size(name, stream.width, stream.height)
+            step = 1 / float(stream.average_rate or stream.guessed_rate or 30)
+            frames, levels, time = decode(container, stream), None, -step
+            if re.match(r"gray\w", stream.pix_fmt or ""):  # thermal video, with more than 8 bits
+                first = list(islice(frames, RANGE_FRAMES))
+                frames, levels = chain(first, frames), range_of(_deep(frame) for _, frame in first) or (0, 1)
+            for stamp, frame in frames:
+                origin = (stamp or 0.0) if origin is None else origin
+                stamped = -step if stamp is None else stamp - origin
+                time = stamped if stamped > time else time + step  # raw streams have no times
+                aspect = stream.sample_aspect_ratio or stream.codec_context.sample_aspect_ratio
+                own = Decoded(time, frame, float(aspect or 1), converter)
+                if levels is None:
+                    yield own
+                else:
+                    yield Frame(
+                        time, own.upright(stretched(_deep(frame, width=own.width, height=frame.height), levels))
+                    )
+                count += 1
+    except (av.FFmpegError, OSError, EOFError) as error:
+        reason = getattr(error, "strerror", None) or first_line(error)
+        where = f"the video breaks off at frame {count}" if count else "not a readable video, or cut short"
+        raise UserError(f"{name}: {where} ({reason})") from error
+    if not count:
+        raise UserError(f"{name}: the video has no frames")
+
+
+def _decode(container: Any, stream: Any) -> Stamped:
+    """Each frame with its time. AVI stores none: its frames are shown in the time slots that its packets fill."""
+    packets, end, slots, in_slots = 0, 0.0, deque[float](), container.format.name == "avi"
+    for packet in container.demux(stream):
+        if packet.is_corrupt:
+            raise EOFError("a frame's data is incomplete")
+        packets += packet.size > 0
+        if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
+            end = max(end, float((stamp + (packet.duration or 0)) * stream.time_base))
+        if in_slots and packet.size and packet.dts is not None:
+            slots.append(float(packet.dts * stream.time_base))
+        for frame in packet.decode():
+            if frame.is_corrupt:
+                raise EOFError("a frame is damaged")
+            yield (slots.popleft() if slots else None) if in_slots else frame.time, frame
+    # A file cut between two frames decodes without an error. Only its header tells.
+    if stream.frames:
+        edited = "mov" in container.format.name and end >= float(stream.duration * stream.time_base) - 1e-3
+        dropped = container.format.name == "avi" and end >= float(stream.frames * stream.time_base) - 1e-3
+        if packets < stream.frames and not edited and not dropped:
+            raise EOFError(f"its header promises {stream.frames} frames")
+    elif (promised := _promised_seconds(container, stream)) > end + 0.25:
+        raise EOFError(f"its header promises {promised:.1f} s")
+
+
+def _promised_seconds(container: Any, stream: Any) -> float:
+    if clock := re.fullmatch(r"(\d+):(\d+):([\d.]+)", stream.metadata.get("DURATION", "")):
+        return 3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3])
+    return (container.duration or 0) / av.time_base if len(container.streams) == 1 else 0.0
+
+
+def _deep(frame: Any, **size: int) -> np.ndarray:
+    return frame.to_ndarray(format="grayf32le" if "grayf" in frame.format.name else "gray16le", **size)

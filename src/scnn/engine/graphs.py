@@ -1,0 +1,48 @@
+"""CUDA graphs, which spare a call the host's time for launching each layer."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from scnn.canonical.form import Canonical
+from scnn.engine.pipelines import tensors_of
+from scnn.model.detector import Forward, of_frames
+
+Capture = Callable[[Callable[[], Any]], Callable[[], Any]]
+
+
+def captured(function: Callable[[], Any]) -> Callable[[], Any]:
+    """The function as a CUDA graph. Each replay returns the same tensors, overwritten."""
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        for _ in range(2):
+            function()
+    torch.cuda.current_stream().wait_stream(side)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+        result = function()
+
+    def replay(_keep_alive: object = function) -> Any:
+        graph.replay()
+        return result
+
+    return replay
+
+
+def replayed(pipeline: Forward, frames: Tensor, capture: Capture = captured) -> Callable[[], Tensor]:
+    """The pipeline on whatever `frames` holds at each call. An extraction that waits for the host runs first."""
+    if pipeline.capturable:
+        return capture(partial(pipeline, frames))
+    held = [own.clone() for own in tensors_of(pipeline.encode(frames))]
+    rest = capture(lambda: of_frames(pipeline.detect(Canonical(*held)), frames))
+
+    def call() -> Tensor:
+        for old, new in zip(held, tensors_of(pipeline.encode(frames)), strict=True):
+            old.copy_(new)
+        return rest()
+
+    return call

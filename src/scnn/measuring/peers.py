@@ -1,0 +1,118 @@
+"""The per-frame network in the runtimes that users deploy: ONNX Runtime and OpenVINO, on a CPU."""
+
+import copy
+import io
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from scnn.engine.hardware import has_vnni
+from scnn.inference.export import onnx_program, onnx_runtime
+from scnn.model.detector import Detector
+
+PACKAGES = ("onnx", "onnxscript", "onnxruntime", "openvino")
+BATCHES = (1, 4, 16)
+CALLS_OF_A_STREAM = 4  # so that the wait for the last one counts for little
+
+Contender = tuple[str, Callable[[], Any], int]  # its name, a call, and the frames of that call
+
+
+def are_installed() -> bool:
+    return all(map(find_spec, PACKAGES))
+
+
+class _Network(nn.Module):
+    """Backbone and head. The peers are spared the normalising and the decoding that our engines are timed with."""
+
+    def __init__(self, detector: Detector) -> None:
+        super().__init__()
+        self.detector = detector
+
+    def forward(self, planes: Tensor) -> Tensor:
+        return self.detector.stages.raw(planes)
+
+
+def _model(twin: Detector, planes: Tensor, precision: str) -> bytes:
+    """The ONNX model for any number of planes. Under int8 it is quantised on those given."""
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "network.onnx")
+        program = onnx_program(_Network(copy.deepcopy(twin)), {"planes": planes}, "raw", any_count=True)
+        path.write_bytes(program.model_proto.SerializeToString())
+        if precision == "int8":
+            _quantise(path, planes.numpy())
+        return path.read_bytes()
+
+
+def _quantise(path: Path, planes: np.ndarray) -> None:
+    onnx_runtime()
+    from onnxruntime import quantization
+
+    class Reader:
+        get_next = partial(next, ({"planes": own[None]} for own in planes), None)
+
+    logging.disable(logging.WARNING)
+    try:
+        quantization.quantize_static(
+            path,
+            path,
+            Reader(),
+            per_channel=True,
+            reduce_range=not has_vnni(),
+            activation_type=quantization.QuantType.QUInt8,
+        )
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def _in_onnx_runtime(model: bytes, planes: np.ndarray, precision: str) -> Iterator[Contender]:
+    if precision == "bfloat16":  # it has no such convolutions for x86
+        return
+    runtime = onnx_runtime()
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # or it slows whoever is timed next
+    options.add_free_dimension_override_by_name("count", len(planes))
+    session = runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    yield "ONNX Runtime", lambda: session.run(None, {"planes": planes})[0], len(planes)
+
+
+def _in_openvino(model: bytes, planes: np.ndarray, precision: str) -> Iterator[Contender]:
+    # Its package imports a converter that reports each import to its makers. The runtime needs none of it.
+    sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
+    import openvino
+
+    core, threads = openvino.Core(), torch.get_num_threads()
+    network = core.read_model(io.BytesIO(model))
+    network.reshape(list(planes.shape))
+    settings: dict[str, Any] = {"INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
+    settings |= {"INFERENCE_PRECISION_HINT": "bf16" if precision == "bfloat16" else "f32"}
+    request = core.compile_model(network, "CPU", settings | {"NUM_STREAMS": 1}).create_infer_request()
+    yield "OpenVINO", lambda: request.infer([planes], share_inputs=True, share_outputs=True)[0], len(planes)
+    if threads > 1:
+        queue = openvino.AsyncInferQueue(core.compile_model(network, "CPU", settings | {"NUM_STREAMS": threads}))
+
+        def in_streams() -> None:
+            for _ in range(CALLS_OF_A_STREAM * threads):
+                queue.start_async([planes], share_inputs=True)
+            queue.wait_all()
+
+        yield f"OpenVINO in {threads} streams", in_streams, CALLS_OF_A_STREAM * threads * len(planes)
+
+
+def contenders(twin: Detector, snippets: Tensor, precision: str) -> Iterator[Contender]:
+    """Each runtime at each batch, in this precision. `snippets` hold at least 16 frames."""
+    planes = twin.stages.encode(snippets).contiguous()
+    model = _model(twin, planes, precision)
+    for batch in BATCHES:
+        for runtime in (_in_onnx_runtime, _in_openvino):
+            for name, call, frames in runtime(model, planes[:batch].numpy(), precision):
+                yield f"{name}, batch {batch}", call, frames
