@@ -26,7 +26,7 @@ def commands(elsewhere, trained):
     checkpoint = f"checkpoint={trained['checkpoint']}"
     return {
         "report": ["report", f"outputs={trained['folder']}", "out=out", "wandb.mode=disabled"],
-        "predict": ["predict", checkpoint, "source=a.mp4", "out=out", "dac_xml=true"],
+        "predict": ["predict", checkpoint, "source=a.mp4", "out=out", "dac_xml=true", "engine=eager"],
         "evaluate": ["evaluate", checkpoint, "out=out"],
         "export": ["export", checkpoint, "out=out/a.onnx"],
         "inspect": ["inspect", *trained["overrides"][:3], "out=out"],

@@ -62,7 +62,13 @@ def test_pixels_that_are_not_square_are_shown_as_a_player_shows_them(tmp_path, t
     path = encode(tmp_path / f"a.{suffix}", "libx264", aspect=Fraction(4, 3))
     shown = write_video(tmp_path / "shown.mp4", [frame.pixels for frame in read_video(path)])
     for source in (path, shown):
-        call("predict", f"checkpoint={trained['checkpoint']}", f"source={source}", f"out={tmp_path / source.stem}")
+        call(
+            "predict",
+            f"checkpoint={trained['checkpoint']}",
+            "engine=eager",
+            f"source={source}",
+            f"out={tmp_path / source.stem}",
+        )
     with av.open(str(tmp_path / "a/annotated.mp4")) as file:
         stream = file.streams.video[0]
         assert (stream.width, stream.height, stream.sample_aspect_ratio or 1) == (64, 32, 1)

@@ -34,6 +34,7 @@ def predict(trained, tmp_path):
             f"out={tmp_path / out}",
             "scnn.m=4",
             f"outputs={tmp_path}",
+            *([] if "engine=compiled" in words else ["engine=eager"]),
             *words,
         )
         return np.loadtxt(tmp_path / out / "boxes.csv", delimiter=",", skiprows=1, ndmin=2)
@@ -70,6 +71,16 @@ def test_evaluate_repeats_the_runs_result(trained, tmp_path, capsys):
             trained["frames"],
             pytest.approx(trained["mean_iou"], abs=1e-3),
         )
+
+
+def test_predict_takes_the_fast_path_however_it_was_trained(trained, tmp_path, predict):
+    source = write_video(tmp_path / "clip.mp4", FRAMES[:16])
+    plain = predict(source)
+    assert not (tmp_path / "cache/kernels").exists()
+    call("predict", f"checkpoint={trained['checkpoint']}", f"source={source}", "scnn.m=4", f"outputs={tmp_path}")
+    (fast,) = tmp_path.glob("predictions/*/boxes.csv")
+    np.testing.assert_allclose(np.loadtxt(fast, delimiter=",", skiprows=1), plain, atol=0.5)
+    assert list((tmp_path / "cache/kernels").iterdir())
 
 
 @pytest.mark.parametrize("length", [1, 2, 16, 17])

@@ -4,6 +4,7 @@ import gc
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -15,9 +16,10 @@ import pytest
 from commands import call, refusal, wait_for
 from footage import write_video
 
-from scnn.data import demo
+from scnn.data import demo, live
 from scnn.data.footage import read_arrays, resize
 from scnn.data.video import read_video
+from scnn.errors import UserError
 from scnn.inference import keeping, sources
 
 FRAMES = demo.render("car", 7, 40)[0]
@@ -130,6 +132,12 @@ def test_a_stream_reads_no_local_file(words, tmp_path, server):
     assert "not a readable video" in refusal(*words, f"source={server.address}")
     assert "starts with one of" in refusal(*words, f"source=file://{local}")
     assert "not a readable video" in refusal(*words, f"source={os.devnull}")
+
+
+def test_a_silent_server_is_given_up(monkeypatch):
+    monkeypatch.setattr(live, "PATIENCE", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(UserError, match="no answer"):
+        next(live.read_live(f"tcp://127.0.0.1:{silent.getsockname()[1]}"))
 
 
 def test_skipped_frames_are_small_and_waiting_ones_go_to_disk(tmp_path, monkeypatch):

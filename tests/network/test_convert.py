@@ -202,5 +202,5 @@ def test_equation_14_standardises_the_sensitivities_and_leaves_the_mean():
 
 def test_importing_the_package_needs_torch_alone():
     heavy = "pytorch_lightning hydra omegaconf wandb sklearn av PIL torchmetrics rich matplotlib"
-    code = f"import sys, scnn; print([name for name in {heavy.split()} if name in sys.modules])"
+    code = f"import sys; from scnn import *; print([name for name in {heavy.split()} if name in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

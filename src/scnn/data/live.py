@@ -3,7 +3,7 @@
 import re
 import ssl
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from scnn.errors import UserError
 
 SCHEMES = ("http", "https", "rtsp", "rtsps", "rtmp", "rtmps", "tcp", "udp", "rtp")
 PATIENCE = 10.0  # seconds without an answer
-ADDRESS = re.compile(r"([a-z][a-z\d+]*)://(?:.*@)?([^/?#]*)", re.IGNORECASE)
+ADDRESS = re.compile(r"([a-z][a-z\d+]*)://(?:.*@)?([\w.:\[\]-]*)", re.IGNORECASE)
 
 
 def is_live(source: str) -> bool:
@@ -40,8 +40,16 @@ def read_live(source: str) -> Iterator[Frame]:
     # Without `file`, a playlist on a server cannot name this machine's files.
     options = {"protocol_whitelist": ",".join([*SCHEMES, "tls", "crypto"]), "tls_verify": "1"}
     options |= {"ca_file": trusted} if (trusted := ssl.get_default_verify_paths().cafile) else {}
-    opened = partial(av.open, source, options=options, timeout=PATIENCE, metadata_errors="replace")
-    return frames_in(public_name(source), opened, _decode)
+    return frames_in(public_name(source), partial(_connected, source, options), _decode)
+
+
+@contextmanager
+def _connected(address: str, options: dict[str, str]) -> Iterator[Any]:
+    try:
+        with av.open(address, options=options, timeout=PATIENCE, metadata_errors="replace") as container:
+            yield container
+    except av.ExitError as error:
+        raise EOFError(f"no answer for {PATIENCE:.0f} s") from error
 
 
 def _decode(container: Any, stream: Any) -> Stamped:

@@ -52,8 +52,8 @@ class Decoded(Frame):
         )
 
     def scaled(self, height: int, width: int) -> np.ndarray:
-        """In one step from YUV, which is ten times as fast. RGB is scaled as an image of it would be."""
-        if self.frame.format.is_rgb or (width, height) == self.size:
+        """In one step from YUV, which is ten times as fast. RGB and stretched pixels go as an image of them would."""
+        if self.frame.format.is_rgb or self.width != self.frame.width or (width, height) == self.size:
             return super().scaled(height, width)
         sides = (height, width) if self.turned else (width, height)
         return self.upright(self.converter.reformat(self.frame, *sides, "rgb24", threads=1).to_ndarray())

@@ -1,13 +1,14 @@
 """A convolution with its ending as one layer, for forms and, optimised alike, for ordinary frames."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from scnn.canonical.form import Canonical
 from scnn.engine import direct
-from scnn.engine.endings import NO_POOLING, Ending, Rectifier, Values
+from scnn.engine.endings import NO_POOLING, Ending, Rectifier, Values, int8_pooling
 from scnn.engine.int8 import Int8Convolution
 from scnn.engine.library import Convolution
 from scnn.engine.operations import Packed, channels_last
@@ -41,14 +42,11 @@ def _library_alone(layer: nn.Conv2d, ending: Ending, may_overwrite: bool) -> Way
         return lambda given, residual: Values(plain.activated(given.planes, residual and residual.planes, relu))
     if takes is None or gives is None or (ending.has_residual and not (adds and may_overwrite)):
         return None
-    own = Int8Convolution(layer)
-    rest = replace(ending, bias=0 * ending.bias, has_residual=False, takes=gives, adds=None, settled=True)
-    pool = None if ending.window == NO_POOLING else Rectifier(rest)
+    own, pool = Int8Convolution(layer), int8_pooling(ending)
 
     def in_levels(given: Values, residual: Values | None) -> Values:
         onto = None if residual is None or adds is None else (residual.planes, adds)
-        found = Values(own.to_levels(given.planes, takes, ending.bias, relu, gives, onto))
-        return found if pool is None else pool(found, None)
+        return Values(pool(own.to_levels(given.planes, takes, ending.bias, relu, gives, onto)))
 
     return in_levels
 
@@ -63,15 +61,15 @@ class Block(nn.Module):
         way: Way | None = direct.Direct(layer, ending) if direct.suits(layer, ending) else None
         if way is None and in_library:
             way = _library_alone(layer, ending, may_overwrite)
-        self.way = way or _library_then_kernel(layer, ending)
+        self.way, self.dtype = way or _library_then_kernel(layer, ending), ending.kernels.dtype
 
     def forward(self, given: Planes, residual: Planes | None = None) -> Planes:
-        planes, noise, sources = self.way(_values(given), None if residual is None else _values(residual))
+        planes, noise, sources = self.way(self._values(given), None if residual is None else self._values(residual))
         return planes if sources is None else Packed(planes, noise, sources)
 
-
-def _values(planes: Planes) -> Values:
-    if not isinstance(planes, Canonical):
-        return Values(channels_last(planes))
-    packed = Packed.of(planes)
-    return Values(packed.planes, packed.noise_var, packed.sources)
+    def _values(self, given: Planes) -> Values:
+        """As the kernels read them, whatever layer they come from."""
+        own = Packed.of(given) if isinstance(given, Canonical) else None
+        planes: Any = given if own is None else own.planes
+        planes = channels_last(planes if planes.dtype in (self.dtype, torch.uint8) else planes.to(self.dtype))
+        return Values(planes) if own is None else Values(planes, own.noise_var, own.sources)

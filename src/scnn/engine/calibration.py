@@ -11,7 +11,7 @@ from torch import Tensor, fx
 
 from scnn.engine.fusion import INPUT, chains, fold
 from scnn.engine.int8 import Range
-from scnn.engine.pipelines import has_fast_path, with_first_layer
+from scnn.engine.pipelines import fusable, has_fast_path
 from scnn.model.detector import Detector
 from scnn.network.nonlinear import frame_by_frame
 from scnn.schemes.base import Planes
@@ -24,12 +24,12 @@ class _Observer(fx.Interpreter):
     """Runs the network on each frame, whatever its scheme, and notes the ranges of its chains' outputs."""
 
     def __init__(self, detector: Detector) -> None:
-        joined, self.device = with_first_layer(detector), detector.pixel_scale.device
-        super().__init__(fold(joined or detector.backbone, None))
+        network, self.device = fusable(detector), detector.pixel_scale.device
+        super().__init__(fold(network, None))
         self.ranges: dict[str, Range] = {}
         self.names: dict[fx.Node, str] = {}
         self.stages = replace(detector.stages, backbone=self._features)
-        if joined:
+        if len(network) > 1:
             self.stages = replace(self.stages, spread=partial(detector.scheme.spread, first=torch.nn.Identity()))
 
     def _features(self, planes: Planes) -> Planes:

@@ -1,5 +1,7 @@
 """What follows a convolution in a fused block, and the kernel that does it after a library's convolution."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -9,6 +11,7 @@ from torch import Tensor
 
 from scnn.canonical.pooling import Window
 from scnn.engine import native
+from scnn.engine.hardware import vector_lanes
 from scnn.engine.int8 import Levels
 from scnn.engine.operations import Kernels
 
@@ -36,7 +39,6 @@ class Ending:
     takes: Levels | None = None
     adds: Levels | None = None
     gives: Levels | None = None
-    settled: bool = False  # whether it takes levels themselves, and not a convolution of them
 
     @cached_property
     def constants(self) -> dict[str, int]:
@@ -48,7 +50,6 @@ class Ending:
             "STRIDE": self.window.stride[0],
             "PADDING": self.window.padding[0],
             "INT8_INPUT": self.takes is not None,
-            "SETTLED": self.settled,
             "INT8_RESIDUAL": self.adds is not None,
             "INT8_OUTPUT": self.gives is not None,
         }
@@ -93,3 +94,19 @@ class Rectifier:
         )
         self.kernel(arguments, snippets, size[0] * size[1] * channels // ending.constants["LANES"])
         return Values(output, output_noise, convolved.sources)
+
+
+def int8_pooling(ending: Ending) -> Callable[[Tensor], Tensor]:
+    """For ordinary frames that a library has ended but for that."""
+    if ending.window == NO_POOLING:
+        return lambda images: images
+    kernel = ending.kernels.kernel("pool_cpu", RUN=math.gcd(len(ending.bias), 4 * vector_lanes()), **ending.constants)
+
+    def pool(images: Tensor) -> Tensor:
+        count, channels, *sides = images.shape
+        size = ending.window.output_size(sides)
+        output = ending.kernels.images(count, channels, *size, dtype=torch.uint8)
+        kernel(native.pack(*sides, channels, *size, input=images, output=output), count, size[0])
+        return output
+
+    return pool

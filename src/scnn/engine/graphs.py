@@ -37,12 +37,15 @@ def replayed(pipeline: Forward, frames: Tensor, capture: Capture = captured) -> 
     """The pipeline on whatever `frames` holds at each call. An extraction that waits for the host runs first."""
     if pipeline.capturable:
         return capture(partial(pipeline, frames))
-    held = [own.clone() for own in tensors_of(pipeline.encode(frames))]
-    rest = capture(lambda: of_frames(pipeline.detect(Canonical(*held)), frames))
+    planes = pipeline.encode(frames)
+    held = [own if own is None else own.clone() for own in tensors_of(planes)]
+    still = held[0] if isinstance(planes, Tensor) else Canonical(*held)
+    rest = capture(lambda: of_frames(pipeline.detect(still), frames))
 
     def call() -> Tensor:
         for old, new in zip(held, tensors_of(pipeline.encode(frames)), strict=True):
-            old.copy_(new)
+            if old is not None:
+                old.copy_(new)
         return rest()
 
     return call

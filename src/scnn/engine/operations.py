@@ -36,7 +36,11 @@ class Packed(Canonical):
         if isinstance(form, Packed):
             return form
         planes = channels_last(torch.cat([form.mean.unsqueeze(1), form.sens], 1).flatten(0, 1))
-        return cls(planes, None if form.noise_var is None else channels_last(form.noise_var), form.require_sources())
+        return cls(
+            planes,
+            None if form.noise_var is None else channels_last(form.noise_var),
+            form.require_sources().float().contiguous(),
+        )
 
 
 def channels_last(images: Tensor) -> Tensor:

@@ -32,7 +32,9 @@ def plain(detector: Detector, dtype: torch.dtype) -> Forward:
     stages = detector.stages
     if dtype != torch.bfloat16:
         return stages
-    mixed = torch.autocast(detector.pixel_scale.device.type, dtype)
+    mixed = torch.autocast(
+        detector.pixel_scale.device.type, dtype, cache_enabled=False
+    )  # a CUDA graph forbids the cache
     return replace(stages, backbone=mixed(stages.backbone), spread=mixed(stages.spread), head=mixed(stages.head))
 
 
@@ -68,12 +70,11 @@ def folded(detector: Detector, dtype: torch.dtype) -> Forward:
     )
 
 
-def with_first_layer(detector: Detector) -> nn.Module | None:
-    """The backbone and the head's first convolution as one network, if only unmixing lies between them."""
+def fusable(detector: Detector) -> nn.Sequential:
+    """The backbone, and with it the head's first convolution if only unmixing lies between the two."""
     first = getattr(detector.head, "first", None)
-    if type(detector.scheme).spread not in (Scheme.spread, Snippet.spread) or not is_plain_convolution(first):
-        return None
-    return nn.Sequential(detector.backbone, first)
+    joins = type(detector.scheme).spread in (Scheme.spread, Snippet.spread) and is_plain_convolution(first)
+    return nn.Sequential(detector.backbone, *[first] * joins)  # type: ignore[list-item]
 
 
 def fused(
@@ -81,10 +82,10 @@ def fused(
 ) -> Forward:
     """The kernels. A scheme's own `encode` or `spread` is kept: they stand in for the built-in ones only."""
     scheme, head = copy.deepcopy((detector.scheme, detector.head))
-    device, joined = detector.pixel_scale.device, with_first_layer(detector)
+    device, network = detector.pixel_scale.device, fusable(detector)
     kernels = Kernels(scheme.span if scheme.m else 1, scheme.m or 0, scheme.rule == "moments", device, dtype, cache)
     frames = torch.zeros(1, min(scheme.span, 2), 3, detector.spec.height, detector.spec.width, device=device)
-    traced, example = fold(joined or detector.backbone, scheme.rule), tensors_of(detector.stages.encode(frames))[0]
+    traced, example = fold(network, scheme.rule), tensors_of(detector.stages.encode(frames))[0]
     ranges = dict(detector.ranges) if int8 else {}
     if scheme.m or scheme.input != "rgb" or type(scheme).encode not in ENCODINGS:
         ranges.pop(INPUT, None)  # 8 bits hold a frame's pixels, and blur their faint differences
@@ -92,7 +93,7 @@ def fused(
     for layer in filter(is_plain_convolution, [*head.modules(), *scheme.modules()]):
         layer.forward = Convolution(layer, layer.weight, layer.bias, torch.float32).forward  # type: ignore[method-assign, assignment]
     stages, encode = detector.stages_with(scheme, head), _encoder(detector, kernels, levels)
-    spread = _unmixed if joined else lambda features: stages.spread(_cast(features, torch.float32))
+    spread = _unmixed if len(network) > 1 else lambda features: stages.spread(_cast(features, torch.float32))
     return replace(
         stages,
         encode=encode or (lambda frames: _cast(stages.encode(frames), dtype)),

@@ -53,7 +53,7 @@ class Recorder:
             found = self.predictor.stream_with_frames(
                 source, self.frame_rate, live and self.video, self.max_frames, clock
             )
-            total = None if live else sources.expected_frames(Path(source))
+            total = self.max_frames or (None if live else sources.expected_frames(Path(source)))
             with ExitStack() as stack:
                 opened = [stack.enter_context(opener(scratch / name)) for name, opener in wanted.items()]
                 try:

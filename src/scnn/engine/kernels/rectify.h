@@ -9,9 +9,7 @@ struct InMemory {
         const long long size = (long long)a.height * a.width * a.channels, first = snippet * (1 + SOURCES) * size + offset;
         Form form;
         UNROLL for (int k = 0; k <= SOURCES; k++) {
-#if INT8_INPUT && SETTLED  // the library has ended it already, but for the pooling
-            form.plane[k] = (load((const unsigned char*)a.input + first + k * size) - a.input_levels->zero) * a.input_levels->step;
-#elif INT8_INPUT  // the library saw levels, and `scale` is its answer to an image of ones
+#if INT8_INPUT  // the library saw levels, and `scale` is its answer to an image of ones
             const Levels levels = a.input_levels[k > 0];
             form.plane[k] = (load((const float*)a.input + first + k * size) - levels.zero * load(a.scale + offset)) * levels.step;
 #else
@@ -25,7 +23,8 @@ struct InMemory {
 
 INLINE void rectify(const Arguments& a, int snippet, int index, const float* sources) {
     const unsigned offset = index * LANES, pixel = offset / a.channels;
-    end(a, InMemory{snippet}, snippet, pixel / a.output_width, pixel % a.output_width, offset % a.channels, sources);
+    const unsigned row = WINDOW == 1 && STRIDE == 1 ? 0 : pixel / a.output_width;  // unpooled, an image is one long row
+    end(a, InMemory{snippet}, snippet, row, pixel - row * a.output_width, offset % a.channels, sources);
 }
 
 FOR_EACH_ITEM(rectify)
