@@ -7,7 +7,7 @@ usage: scnn COMMAND [key=value ...]
   inspect     what a dataset holds, its split and its problems
   evaluate    test a checkpoint, also at another m, N or rule
   predict     boxes.csv and an annotated video
-  benchmark   frames/s and latency beside the per-frame network
+  benchmark   frames/s and latency beside the fastest per-frame network
   export      an ONNX model that runs without this package
 
 Each answers --help. Example: scnn train backbone=resnet18 scnn.m=8,10,12,14 -m
