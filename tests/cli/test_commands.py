@@ -79,7 +79,7 @@ def test_the_headline_is_against_the_fastest_peer(tmp_path, capsys, precision):
     (row,) = json.loads(capsys.readouterr().out)
     assert row["precision"] == precision and row["peer"].startswith(("ONNX Runtime", "OpenVINO"))
     assert row["speedup"] == pytest.approx(row["fps"] / max(row["peer_fps"], row["per_frame_fps"]))
-    assert not [name for name, module in sys.modules.items() if module and name.startswith("openvino_telemetry")]
+    assert "openvino" in sys.modules and "openvino_telemetry" not in sys.modules
 
 
 def test_benchmark_of_a_checkpoints_training_step(trained, tmp_path, capsys):

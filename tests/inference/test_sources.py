@@ -75,9 +75,9 @@ def server():
 
 @pytest.mark.parametrize("rotation", [0, 90, 180])
 def test_scaling_in_one_step_is_near_scaling_the_whole_frame(tmp_path, rotation):
-    frame = next(read_video(write_yuv(tmp_path / "a.mp4", FRAMES[:1, :80], rotation)))
+    frame = next(read_video(write_yuv(tmp_path / "a.mp4", FRAMES[:1, :80].repeat(4, 1).repeat(4, 2), rotation)))
     assert frame.size == frame.pixels.shape[1::-1]
-    assert np.abs(frame.scaled(40, 56) - resize(frame.pixels, 40, 56).astype(float)).mean() < 3
+    assert 0 < np.abs(frame.scaled(120, 160) - resize(frame.pixels, 120, 160).astype(float)).mean() < 3
 
 
 def test_a_folder_of_videos_goes_on_after_a_bad_one(words, tmp_path, capsys):

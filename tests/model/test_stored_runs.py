@@ -19,7 +19,7 @@ each_run = pytest.mark.parametrize("run", RUNS, ids=lambda path: f"{path.parent.
 @each_run
 @pytest.mark.parametrize("engine", ["eager", "compiled"])
 def test_it_predicts_the_same_boxes(run, engine, cache):
-    detector = scnn.load(run / "checkpoints/best.ckpt", engine=engine, device="cpu", cache=cache)
+    detector = scnn.load(run / "checkpoints/best.ckpt", engine=engine, device="cpu", precision="float32", cache=cache)
     found = np.array(list(detector.stream(run.parent / "clip.mp4")))
     wanted = np.loadtxt(run / "boxes.csv", delimiter=",", skiprows=1)
     np.testing.assert_allclose(found[:, :6], wanted[:, :6], atol=0.011)

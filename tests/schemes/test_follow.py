@@ -142,7 +142,13 @@ def test_evaluate_predict_and_the_stream_agree(follower, tmp_path, capsys):
     call("evaluate", *words, "json=true")
     assert json.loads(capsys.readouterr().out)["mean_iou"] == pytest.approx(follower["mean_iou"], abs=1e-3)
     frames, boxes = demo.render("car", 0, 40)
-    call("predict", *words, f"source={write_video(tmp_path / 'a.mp4', frames)}", f"out={tmp_path / 'out'}")
+    call(
+        "predict",
+        *words,
+        "precision=float32",
+        f"source={write_video(tmp_path / 'a.mp4', frames)}",
+        f"out={tmp_path / 'out'}",
+    )
     with (tmp_path / "out/boxes.csv").open() as file:
         written = np.array([[float(row[key]) for key in "xywh"] for row in csv.DictReader(file)])
     np.testing.assert_allclose(

@@ -1,5 +1,6 @@
 """Frames from video files, as a player shows them."""
 
+import math
 import re
 import struct
 from collections import deque
@@ -22,6 +23,7 @@ VIDEO_SUFFIXES += (".m2ts", ".h264", ".264", ".h265", ".hevc", ".mxf", ".3gp", "
 STILL_CODECS = ("png", "mjpeg", "bmp", "tiff", "webp", "gif")
 # Scaling a video to even sides leaves its pixels this far from square, and no labelling tool honours that.
 SQUARE_ENOUGH = 0.02
+LEAST_ONE_STEP_PIXELS = 100_000  # a smaller frame has little time to save, and little colour to lose
 
 Stamped = Iterator[tuple[float | None, Any]]  # PyAV's frames with their times
 
@@ -52,8 +54,8 @@ class Decoded(Frame):
         )
 
     def scaled(self, height: int, width: int) -> np.ndarray:
-        """In one step from YUV, which is ten times as fast. RGB and stretched pixels go as an image of them would."""
-        if self.frame.format.is_rgb or self.width != self.frame.width or (width, height) == self.size:
+        """From YUV in one step, which is up to ten times as fast but halves the colours' resolution."""
+        if self.frame.format.is_rgb or math.prod(self.size) < LEAST_ONE_STEP_PIXELS or (width, height) == self.size:
             return super().scaled(height, width)
         sides = (height, width) if self.turned else (width, height)
         return self.upright(self.converter.reformat(self.frame, *sides, "rgb24", threads=1).to_ndarray())

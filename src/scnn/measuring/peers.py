@@ -6,6 +6,7 @@ import logging
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -85,11 +86,19 @@ def _in_onnx_runtime(model: bytes, planes: np.ndarray, precision: str) -> Iterat
     yield "ONNX Runtime", lambda: session.run(None, {"planes": planes})[0], len(planes)
 
 
-def _in_openvino(model: bytes, planes: np.ndarray, precision: str) -> Iterator[Contender]:
-    # Its package imports a converter that reports each import to its makers. The runtime needs none of it.
-    sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
-    import openvino
+def _openvino_runtime() -> Any:
+    """Its package imports a converter that reports each import to its makers. The runtime needs none of that."""
+    if "openvino" not in sys.modules:
+        sys.modules[converter := "openvino.tools.ovc"] = None  # type: ignore[assignment]
+        try:
+            import_module("openvino")
+        finally:
+            del sys.modules[converter]
+    return sys.modules["openvino"]
 
+
+def _in_openvino(model: bytes, planes: np.ndarray, precision: str) -> Iterator[Contender]:
+    openvino = _openvino_runtime()
     core, threads = openvino.Core(), torch.get_num_threads()
     network = core.read_model(io.BytesIO(model))
     network.reshape(list(planes.shape))
