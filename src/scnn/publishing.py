@@ -45,11 +45,17 @@ def _guard(folder: Path, names: Iterable[str], overwrite: bool) -> None:
 
 @contextmanager
 def published(
-    folder: Path, by: str, expected: Iterable[str] = (), overwrite: bool = False, wait: bool = True
+    folder: Path,
+    by: str,
+    expected: Iterable[str] = (),
+    overwrite: bool = False,
+    wait: bool = True,
+    unique: bool = False,
 ) -> Iterator[Path]:
     """Yield a scratch folder, whose files replace all that `by` wrote in `folder` before, if the block succeeds.
 
-    `expected` names are checked first, so that no long work is done in vain.
+    `expected` names are checked first, so that no long work is done in vain. Work that is `unique` cannot be done
+    again, so after a failure it stays in the scratch folder, where it is in the way of all but `overwrite`.
     """
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -59,13 +65,20 @@ def published(
     scratch = folder / ".scnn-unfinished"
     with held:
         _guard(folder, expected, overwrite)
+        if (mark := folder / ".scnn-unique").exists() and any(scratch.glob("*")) and not overwrite:
+            raise Occupied(f"{scratch} holds a recording that was cut off; move its files, or pass overwrite=true")
         shutil.rmtree(scratch, ignore_errors=True)
         scratch.mkdir()
+        mark.unlink(missing_ok=True)
+        if unique:
+            mark.touch()
         try:
             yield scratch
             _replace(folder, scratch, by, overwrite)
         finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+            if not (unique and any(scratch.iterdir())):
+                shutil.rmtree(scratch, ignore_errors=True)
+                mark.unlink(missing_ok=True)
 
 
 def _replace(folder: Path, scratch: Path, by: str, overwrite: bool) -> None:

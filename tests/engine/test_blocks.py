@@ -59,3 +59,14 @@ def test_a_block_agrees_at_any_size(name, dtype, tolerance, cache, monkeypatch, 
         form = Packed.of(extract(5 * torch.randn(2, 4, channels, *size), m=2))
         found = fused(Packed(form.planes.to(dtype), None, form.sources.contiguous()))
         assert relative_error(found.unmix(), convert(network, "projection")(form).unmix()) < tolerance
+
+
+@torch.no_grad()
+def test_a_convolution_reads_its_input_before_another_branch_changes_it(cache):
+    class Branches(nn.Sequential):
+        def forward(self, features):
+            return self[0](features) + features.relu_()
+
+    network, frames = Branches(nn.Conv2d(8, 8, 1)), torch.randn(2, 8, 5, 5)
+    traced, _ = fuse(fold(network, None), Kernels(1, 0, False, CPU, torch.float32, cache), frames.clone(), {}, True)
+    assert relative_error(traced(frames.clone()), network(frames)) < 1e-5

@@ -94,7 +94,10 @@ def test_training_calibrates_and_an_older_checkpoint_is_told_how(trained, tmp_pa
 @torch.no_grad()
 def test_the_peers_run_the_same_network():
     model, frames = detector("vgg11", 32, 0.125, m=None), snippets(1, 16, 32).movedim(1, 0)
-    wanted, contenders = model.stages.raw(model.stages.encode(frames)), list(peers.contenders(model, frames, "float32"))
+    wanted, contenders = (
+        model.stages.raw(model.stages.encode(frames)),
+        list(peers.contenders(model, frames, "float32", pytest.fail)),
+    )
     assert {name.partition(",")[0] for name, *_ in contenders} == {"ONNX Runtime", "OpenVINO"}
     for _, run, count in contenders:
         assert relative_error(torch.tensor(run()), wanted[:count]) < 1e-4

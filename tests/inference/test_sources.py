@@ -16,6 +16,7 @@ import pytest
 from commands import call, refusal, wait_for
 from footage import write_video
 
+from scnn import publishing
 from scnn.data import demo, live
 from scnn.data.footage import read_arrays, resize
 from scnn.data.video import read_video
@@ -123,6 +124,20 @@ def test_ctrl_c_is_the_end_of_a_live_source(words, tmp_path, server):
         process.send_signal(signal.SIGTERM)
     assert process.wait(60) == 0 and len(rows(tmp_path / "live")) >= 50
     assert len(list(read_video(tmp_path / "live/annotated.mp4"))) >= 49
+
+
+def test_a_recording_outlives_a_failure_and_the_next_run(words, tmp_path, server, monkeypatch):
+    server.body = write_yuv(tmp_path / "a.ts", FRAMES).read_bytes()
+    stream = [*words, f"source={server.address}", f"out={tmp_path}/live"]
+
+    def full_disk(*_):
+        raise OSError("No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(publishing, "write_json", full_disk)
+        assert "No space" in refusal(*stream)
+    assert "cut off" in refusal(*words, f"source={tmp_path}/a.ts", f"out={tmp_path}/live")
+    assert len(rows(tmp_path / "live/.scnn-unfinished")) == 40
 
 
 def test_a_stream_reads_no_local_file(words, tmp_path, server):

@@ -21,6 +21,7 @@ example: scnn benchmark backbone=resnet18,vgg11 scnn.m=4,8 scnn.rule=moments,pro
 
 import json
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -34,7 +35,7 @@ from scnn.experiment import overrides as syntax
 from scnn.experiment.composing import Composer, allow_imports
 from scnn.experiment.parts import Parts
 from scnn.experiment.schema import typed
-from scnn.measuring.timing import Footage, Held
+from scnn.measuring.timing import Footage, Held, Peers
 from scnn.model.checkpoint import Checkpoint
 from scnn.model.detector import Detector
 
@@ -99,19 +100,22 @@ def _footage(source: str | None, detector: Detector) -> Footage:
     return Footage(torch.stack([frame.pixels for frame in clip]), [clip])
 
 
-def _has_peers(options: Options, engine: Engine) -> bool:
+def _peers(options: Options, engine: Engine) -> Peers | None:
     from scnn.data.progress import console
     from scnn.measuring import peers
 
-    if options.peers is False or (options.peers == "auto" and (options.baseline, engine.device.type) != ("all", "cpu")):
-        return False
+    def fail(reason: str) -> None:
+        if options.peers is True:
+            raise UserError(reason)
+        console.print(f"Note: {reason}")
+
+    usual = (options.baseline, engine.device.type) == ("all", "cpu")
+    if options.mode != "inference" or not (usual if options.peers == "auto" else options.peers):
+        return None
     if engine.device.type == "cpu" and peers.are_installed():
-        return True
-    needs = "ONNX Runtime and OpenVINO are timed on a CPU, and need the 'peers' extra: pip install '.[peers]'"
-    if options.peers is True:
-        raise UserError(needs)
-    console.print(f"Note: {needs}")
-    return False
+        return partial(peers.contenders, precision=engine.precision, on_failure=fail)
+    fail("ONNX Runtime and OpenVINO are timed on a CPU, and need the 'peers' extra: pip install '.[peers]'")
+    return None
 
 
 def main(arguments: Arguments) -> None:
@@ -135,7 +139,7 @@ def main(arguments: Arguments) -> None:
     from scnn.report.table import show
 
     rows: list[dict[str, Any]] = []
-    with_peers = options.mode == "inference" and _has_peers(options, engine)
+    peers = _peers(options, engine)
     for group in grouped(settings, lambda setting: (setting[0], repr(setting[1].spec.twin))):
         name, first, _ = group[0]
         console.print(f"Timing {name} at {first.spec.width}x{first.spec.height} px")
@@ -156,7 +160,7 @@ def main(arguments: Arguments) -> None:
                 exhaustive=options.baseline == "all",
                 frame_rate=options.frame_rate,
                 batch_frames=options.batch,
-                with_peers=with_peers,
+                peers=peers,
             )
         rows += [{"backbone": name} | row for row in found]
     if options.json:

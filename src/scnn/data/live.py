@@ -16,7 +16,7 @@ from scnn.errors import UserError
 
 SCHEMES = ("http", "https", "rtsp", "rtsps", "rtmp", "rtmps", "tcp", "udp", "rtp")
 PATIENCE = 10.0  # seconds without an answer
-ADDRESS = re.compile(r"([a-z][a-z\d+]*)://(?:.*@)?([\w.:\[\]-]*)", re.IGNORECASE)
+ADDRESS = re.compile(r"([a-z][a-z\d+]*)://(?:[^/?#]*@)?([^/?#]*)(.*)", re.IGNORECASE | re.DOTALL)
 
 
 def is_live(source: str) -> bool:
@@ -24,12 +24,14 @@ def is_live(source: str) -> bool:
 
 
 def public_name(source: str) -> str:
-    """For messages and folders. Passwords and keys stand before the host, in the path and in the query.
+    """For messages. Passwords and keys stand before the host, in the path and in the query.
 
-    >>> public_name("rtsp://admin:p@ss/word@camera:554/live?key=secret")
-    'rtsp://camera:554'
+    >>> public_name("rtsp://admin:p@ss@camera:554/live?key=secret"), public_name("rtsp://admin:pass/word@camera")
+    ('rtsp://camera:554', 'rtsp://...')
     """
-    return f"{found[1]}://{found[2]}" if (found := ADDRESS.match(source)) else source
+    if not (found := ADDRESS.match(source)):
+        return source
+    return f"{found[1]}://{'...' if '@' in found[3] else found[2]}"
 
 
 def read_live(source: str) -> Iterator[Frame]:

@@ -15,7 +15,7 @@ from scnn.engine.int8 import Levels, Range
 from scnn.engine.operations import Kernels
 from scnn.network.nonlinear import MAX_POOL, pooling_window
 from scnn.network.registry import user_rules
-from scnn.network.tracing import frame_dependent, layer_of, operation_name, sole_user, trace
+from scnn.network.tracing import frame_dependent, layer_of, mutates, operation_name, sole_user, trace
 
 INPUT = ""  # the network's, among the names of its chains
 LEAST_INT8_WEIGHTS = 4000  # in a smaller convolution, the library's int8 is the slower way
@@ -63,6 +63,8 @@ def chains(traced: fx.GraphModule, example: Tensor) -> list[Chain]:
             activation = _name(traced, user).lower()
         if activation == "relu" and (window := _window_after(traced, nodes[-1])) != NO_POOLING:
             nodes.extend(nodes[-1].users)
+        if _is_disturbed(traced, nodes):
+            nodes, residual, activation, window = [node], None, "linear", NO_POOLING
         found.insert(0, Chain(_path(node), layer, nodes, residual, activation, window))
     return found
 
@@ -122,6 +124,16 @@ def is_plain_convolution(layer: object) -> TypeGuard[nn.Conv2d]:
 def _plain_convolution(traced: fx.GraphModule, node: fx.Node) -> nn.Conv2d | None:
     layer = layer_of(traced, node)
     return layer if is_plain_convolution(layer) and _name(traced, node) and node.args else None
+
+
+def _is_disturbed(traced: fx.GraphModule, nodes: list[fx.Node]) -> bool:
+    """A chain runs in the place of its last step, so nothing before that may change what it reads."""
+    read, step = {given for own in nodes for given in own.all_input_nodes}, nodes[0]
+    while step is not nodes[-1]:
+        step = step.next
+        if step not in nodes and mutates(traced, step) and step.args[0] in read and step.args[0] not in nodes:
+            return True
+    return False
 
 
 def _is_sum(traced: fx.GraphModule, node: fx.Node, dependent: set[fx.Node], shapes: Mapping[fx.Node, Any]) -> bool:

@@ -1,7 +1,6 @@
 """CUDA graphs, which spare a call the host's time for launching each layer."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import torch
@@ -34,18 +33,21 @@ def captured(function: Callable[[], Any]) -> Callable[[], Any]:
 
 
 def replayed(pipeline: Forward, frames: Tensor, capture: Capture = captured) -> Callable[[], Tensor]:
-    """The pipeline on whatever `frames` holds at each call. An extraction that waits for the host runs first."""
+    """The pipeline on whatever `frames` holds at each call.
+
+    What may wait for the host stays outside the graph: the decoding, and an extraction that is not `capturable`.
+    """
     if pipeline.capturable:
-        return capture(partial(pipeline, frames))
+        raw = capture(lambda: pipeline.raw(pipeline.encode(frames)))
+        return lambda: of_frames(pipeline.decode(raw()), frames)
     planes = pipeline.encode(frames)
     held = [own if own is None else own.clone() for own in tensors_of(planes)]
-    still = held[0] if isinstance(planes, Tensor) else Canonical(*held)
-    rest = capture(lambda: of_frames(pipeline.detect(still), frames))
+    rest = capture(lambda: pipeline.raw(held[0] if isinstance(planes, Tensor) else Canonical(*held)))
 
     def call() -> Tensor:
         for old, new in zip(held, tensors_of(pipeline.encode(frames)), strict=True):
             if old is not None:
                 old.copy_(new)
-        return rest()
+        return of_frames(pipeline.decode(rest()), frames)
 
     return call

@@ -81,7 +81,9 @@ def fused(
     detector: Detector, dtype: torch.dtype, cache: Path, *, int8: bool = False, in_library: bool = True
 ) -> Forward:
     """The kernels. A scheme's own `encode` or `spread` is kept: they stand in for the built-in ones only."""
-    scheme, head = copy.deepcopy((detector.scheme, detector.head))
+    # Weight norm keeps a computed weight, which cannot be copied.
+    shared = {id(own): own for layer in detector.modules() for own in vars(layer).values() if isinstance(own, Tensor)}
+    scheme, head = copy.deepcopy((detector.scheme, detector.head), shared)
     device, network = detector.pixel_scale.device, fusable(detector)
     kernels = Kernels(scheme.span if scheme.m else 1, scheme.m or 0, scheme.rule == "moments", device, dtype, cache)
     frames = torch.zeros(1, min(scheme.span, 2), 3, detector.spec.height, detector.spec.width, device=device)

@@ -63,6 +63,12 @@ class Engine:
             return torch.bfloat16 if has_bfloat16(self.device) else torch.float32
         return getattr(torch, self.precision)
 
+    def call_of(self, pipeline: Forward, snippets: Tensor) -> Callable[[], Tensor]:
+        """On a GPU a CUDA graph, for a detector and its baselines alike. The plain layers do without."""
+        return (
+            replayed(pipeline, snippets) if snippets.is_cuda and self.name != "eager" else partial(pipeline, snippets)
+        )
+
     def name_for(self, detector: Detector) -> str:
         """What really runs: a detector without a fast path gets the plain layers."""
         if pipelines.has_fast_path(detector):
@@ -85,7 +91,7 @@ class Engine:
         return pipelines.fused(detector, self.dtype, self.cache, int8=self.precision == "int8")
 
     def try_out(self, detector: Detector) -> None:
-        """Compile and run a detector that is not trained yet, and so not calibrated."""
+        """Compile and check a detector that is not trained yet, and so not calibrated."""
         if self.name_for(detector) != "eager":
             Runner(detector, replace(self, precision=str(self.dtype).removeprefix("torch."))).try_out()
 
@@ -130,7 +136,12 @@ class Runner:
     def try_out(self) -> None:
         spec = self.detector.spec
         shape, seeded = (self.batch, self.span, spec.height, spec.width, 3), torch.Generator().manual_seed(0)
-        self(torch.randint(256, shape, generator=seeded, dtype=torch.uint8).movedim(-1, 2))
+        frames = torch.randint(256, shape, generator=seeded, dtype=torch.uint8).movedim(-1, 2)
+        if self.fixed_sizes:  # its first call checks itself
+            self(frames)
+        else:
+            with self.engine.active():
+                verify(self.pipeline, self.detector, frames[:2], self.engine.dtype)
         for view in self.views.values():
             view.try_out()
 
@@ -147,6 +158,7 @@ class Runner:
             size = 1
             while size < len(frames):  # each size is compiled anew, so there are few
                 size *= 4
+            size = min(size, self.batch) if len(frames) <= self.batch else size
             if size not in self.prepared:
                 self.prepared[size] = self._prepare(frames, size)
             inputs, call = self.prepared[size]
@@ -157,4 +169,4 @@ class Runner:
     def _prepare(self, frames: Tensor, size: int) -> tuple[Tensor, Callable[[], Tensor]]:
         inputs = frames.movedim(2, -1)[torch.arange(size) % len(frames)].contiguous().movedim(-1, 2)
         verify(self.pipeline, self.detector, inputs, self.engine.dtype)
-        return inputs, replayed(self.pipeline, inputs) if inputs.is_cuda else partial(self.pipeline, inputs)
+        return inputs, self.engine.call_of(self.pipeline, inputs)

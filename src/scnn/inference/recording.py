@@ -46,7 +46,7 @@ class Recorder:
             raise UserError(f"{source} would be overwritten by its own annotation; choose another out=")
         if live and (out / "boxes.csv").exists() and not self.overwrite:  # a recording cannot be made again
             raise UserError(f"{out} holds an earlier prediction; choose another out=, or pass overwrite=true")
-        with published(out, "predict", list(wanted), self.overwrite, wait=False) as scratch:
+        with published(out, "predict", list(wanted), self.overwrite, wait=False, unique=live) as scratch:
             if live:
                 console.print(f"Reading {public_name(source)} until Ctrl-C. The rows grow in {scratch / 'boxes.csv'}")
             task, clock = self.predictor.detector.task, Clock()
@@ -66,6 +66,9 @@ class Recorder:
                         count += 1
                 except (UserError, KeyboardInterrupt) as error:
                     if not count:
+                        stack.close()
+                        for path in scratch.iterdir():  # nothing worth keeping
+                            path.unlink()
                         raise
                     failure = None if live and isinstance(error, KeyboardInterrupt) else error
             if failure is not None and (out / "boxes.csv").exists():  # a part must not replace an earlier whole

@@ -14,7 +14,7 @@ from scnn.engine import hardware
 from scnn.engine.calibration import ADJACENT_FRAMES, calibration
 from scnn.engine.runner import Engine
 from scnn.errors import UserError
-from scnn.measuring import peers, timing
+from scnn.measuring import timing
 from scnn.measuring.memory import peak_megabytes
 from scnn.measuring.timing import Candidate
 from scnn.model.detector import Detector
@@ -71,14 +71,13 @@ def inference_rows(
     exhaustive: bool,
     frame_rate: float,
     batch_frames: int | None,
-    with_peers: bool,
+    peers: timing.Peers | None,
 ) -> list[Row]:
     """One row for each (detector, detect_every). The detectors share one per-frame twin."""
     for detector, _ in detectors:
         if engine.precision == "int8" and not detector.ranges:  # any ranges take the same time
             detector.calibrated(calibration(detector, [own[:ADJACENT_FRAMES] for own in whole.clips]))
-    others = partial(peers.contenders, precision=engine.precision) if with_peers else None
-    contest = timing.against_twin(detectors, engine, whole, rounds, exhaustive, batch_frames, others)
+    contest = timing.against_twin(detectors, engine, whole, rounds, exhaustive, batch_frames, peers)
     footage = whole.frames.to(engine.device)
     details: dict[Detector, Row] = {}
     with engine.active():
@@ -87,7 +86,9 @@ def inference_rows(
             span = detector.scheme.span
             alone = best if best.frames == span or not detector.scheme.is_per_frame else contest.single
             if alone.frames != span:
-                alone = timing.at_batch("alone", engine.pipeline(detector), timing.snippets_from(footage, span, span))
+                alone = timing.at_batch(
+                    "alone", engine, engine.pipeline(detector), timing.snippets_from(footage, span, span)
+                )
             details[detector] = {
                 "stages": _stage_shares(best, footage, span),
                 "peak_memory_mb": _memory(best, footage, span),

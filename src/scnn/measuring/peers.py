@@ -5,7 +5,7 @@ import io
 import logging
 import sys
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,15 +16,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from scnn.engine.hardware import has_vnni
+from scnn.engine.hardware import has_bfloat16, has_vnni
+from scnn.errors import first_line
 from scnn.inference.export import onnx_program, onnx_runtime
+from scnn.measuring.timing import BATCHES, Contender
 from scnn.model.detector import Detector
 
 PACKAGES = ("onnx", "onnxscript", "onnxruntime", "openvino")
-BATCHES = (1, 4, 16)
 CALLS_OF_A_STREAM = 4  # so that the wait for the last one counts for little
-
-Contender = tuple[str, Callable[[], Any], int]  # its name, a call, and the frames of that call
+LARGEST_STREAMED_BATCH = 16
 
 
 def are_installed() -> bool:
@@ -102,26 +102,37 @@ def _in_openvino(model: bytes, planes: np.ndarray, precision: str) -> Iterator[C
     core, threads = openvino.Core(), torch.get_num_threads()
     network = core.read_model(io.BytesIO(model))
     network.reshape(list(planes.shape))
-    settings: dict[str, Any] = {"INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
-    settings |= {"INFERENCE_PRECISION_HINT": "bf16" if precision == "bfloat16" else "f32"}
-    request = core.compile_model(network, "CPU", settings | {"NUM_STREAMS": 1}).create_infer_request()
-    yield "OpenVINO", lambda: request.infer([planes], share_inputs=True, share_outputs=True)[0], len(planes)
-    if threads > 1:
-        queue = openvino.AsyncInferQueue(core.compile_model(network, "CPU", settings | {"NUM_STREAMS": threads}))
-
-        def in_streams() -> None:
-            for _ in range(CALLS_OF_A_STREAM * threads):
-                queue.start_async([planes], share_inputs=True)
-            queue.wait_all()
-
-        yield f"OpenVINO in {threads} streams", in_streams, CALLS_OF_A_STREAM * threads * len(planes)
+    hints = {"float32": ["f32"], "bfloat16": ["bf16"], "int8": ["f32", "bf16"][: 1 + has_bfloat16(torch.device("cpu"))]}
+    for hint in hints[precision]:  # under int8, for the layers that stay in floating point
+        settings = {"INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False, "INFERENCE_PRECISION_HINT": hint}
+        request = core.compile_model(network, "CPU", settings | {"NUM_STREAMS": 1}).create_infer_request()
+        yield "OpenVINO", partial(_at_once, request, planes), len(planes)
+        if threads > 1 and len(planes) <= LARGEST_STREAMED_BATCH:
+            queue = openvino.AsyncInferQueue(core.compile_model(network, "CPU", settings | {"NUM_STREAMS": threads}))
+            calls = CALLS_OF_A_STREAM * threads
+            yield f"OpenVINO in {threads} streams", partial(_in_streams, queue, planes, calls), calls * len(planes)
 
 
-def contenders(twin: Detector, snippets: Tensor, precision: str) -> Iterator[Contender]:
-    """Each runtime at each batch, in this precision. `snippets` hold at least 16 frames."""
+def _at_once(request: Any, planes: np.ndarray) -> np.ndarray:
+    return request.infer([planes], share_inputs=True, share_outputs=True)[0]
+
+
+def _in_streams(queue: Any, planes: np.ndarray, calls: int) -> None:
+    for _ in range(calls):
+        queue.start_async([planes], share_inputs=True)
+    queue.wait_all()
+
+
+def contenders(
+    twin: Detector, snippets: Tensor, precision: str, on_failure: Callable[[str], None]
+) -> Iterator[Contender]:
+    """Each runtime at each of our engine's batches, in this precision."""
     planes = twin.stages.encode(snippets).contiguous()
-    model = _model(twin, planes, precision)
-    for batch in BATCHES:
-        for runtime in (_in_onnx_runtime, _in_openvino):
-            for name, call, frames in runtime(model, planes[:batch].numpy(), precision):
-                yield f"{name}, batch {batch}", call, frames
+    model = cache(partial(_model, twin, planes[:16], precision))
+    for label, runtime in (("ONNX Runtime", _in_onnx_runtime), ("OpenVINO", _in_openvino)):
+        try:
+            for batch in (own for own in BATCHES["cpu"] if own <= len(planes)):
+                for name, call, frames in runtime(model(), planes[:batch].numpy(), precision):
+                    yield f"{name}, batch {batch}", call, frames
+        except Exception as error:  # each has errors of its own for a layer that it lacks
+            on_failure(f"{label} cannot run this network: {first_line(error)[:200]}")

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from scnn.engine import pipelines
-from scnn.engine.graphs import captured, replayed
+from scnn.engine.graphs import captured
 from scnn.engine.runner import Engine, Runner
 from scnn.measuring.memory import peak_megabytes
 from scnn.model.detector import Detector, Forward
@@ -25,6 +25,9 @@ SLOW_CALL_SECONDS = 0.35  # beyond 16 frames, a larger batch gains nothing once 
 GPU_MEMORY_SHARE = 0.025  # a call that takes more is not tried at four times the batch: graphs keep their memory
 SAMPLE_SECONDS = 0.1
 LEAST_STREAMED = 64  # key frames
+
+Contender = tuple[str, Callable[[], Any], int]  # another runtime's name, a call, and the frames of that call
+Peers = Callable[[Detector, Tensor], Iterable[Contender]]  # for the per-frame network and some snippets
 
 
 class Footage(NamedTuple):
@@ -107,21 +110,20 @@ def prepare(name: str, call: Callable[[], Any], frames: int, device: torch.devic
     return candidate
 
 
-def at_batch(name: str, pipeline: Forward, snippets: Tensor) -> Candidate:
+def at_batch(name: str, engine: Engine, pipeline: Forward, snippets: Tensor) -> Candidate:
     frames = snippets.shape[:2].numel()
-    call = replayed(pipeline, snippets) if snippets.is_cuda else partial(pipeline, snippets)
-    candidate = prepare(name, call, frames, snippets.device, capturable=False)
+    candidate = prepare(name, engine.call_of(pipeline, snippets), frames, snippets.device, capturable=False)
     candidate.pipeline = pipeline
     return candidate
 
 
 def at_each_batch(
-    name: str, make: Callable[[], Forward], footage: Tensor, span: int, batches: Sequence[int]
+    name: str, engine: Engine, make: Callable[[], Forward], footage: Tensor, span: int, batches: Sequence[int]
 ) -> list[Candidate]:
     found: list[Candidate] = []
     for frames in sorted({max(1, frames // span) * span for frames in batches}):
         snippets = snippets_from(footage, frames, span)
-        found.append(at_batch(name, make(), snippets))
+        found.append(at_batch(name, engine, make(), snippets))
         if (frames >= 16 and min(found[-1].seconds) > SLOW_CALL_SECONDS) or _is_crowded(found[-1], snippets):
             break
     return [found[0], fastest(found[1:])] if len(found) > 2 else found  # the others' memory is given back
@@ -152,7 +154,7 @@ def _batches(engine: Engine) -> tuple[int, ...]:
 def at_best_batch(detector: Detector, engine: Engine, footage: Tensor) -> Candidate:
     make = cache(partial(engine.pipeline, detector))
     name = engine.name_for(detector)
-    return fastest(at_each_batch(name, make, footage, detector.scheme.span, _batches(engine)))
+    return fastest(at_each_batch(name, engine, make, footage, detector.scheme.span, _batches(engine)))
 
 
 def baselines(twin: Detector, engine: Engine, footage: Tensor, *, exhaustive: bool) -> tuple[Candidate, Candidate]:
@@ -172,7 +174,9 @@ def baselines(twin: Detector, engine: Engine, footage: Tensor, *, exhaustive: bo
         makers["torch.compile"] = partial(pipelines.inductor, twin, engine.dtype, engine.cache)
     batches = (1, *_batches(engine))
     found = [
-        item for name, make in makers.items() for item in at_each_batch(name, make, footage, twin.scheme.span, batches)
+        item
+        for name, make in makers.items()
+        for item in at_each_batch(name, engine, make, footage, twin.scheme.span, batches)
     ]
     return fastest(found), fastest([candidate for candidate in found if candidate.frames == twin.scheme.span])
 
@@ -245,19 +249,16 @@ def against_twin(
     rounds: int = 5,
     exhaustive: bool = False,
     batch_frames: int | None = None,
-    peers: Callable[[Detector, Tensor], Iterable[tuple[str, Callable[[], Any], int]]] | None = None,
+    peers: Peers | None = None,
 ) -> Contest:
-    """Each setting is a detector and its `detect_every`. Without `batch_frames`, each runs at its best batch.
-
-    `peers` gives other runtimes' names, calls and frames a call, for the twin and some snippets.
-    """
+    """Each setting is a detector and its `detect_every`. Without `batch_frames`, each runs at its best batch."""
     first, footage, dense = settings[0][0], whole.frames.to(engine.device), {}
     with engine.active():
         batched, single = baselines(twin := first.variant(first.spec.twin), engine, footage, exhaustive=exhaustive)
         for detector in dict(settings):
             if batch_frames is not None:
                 snippets = snippets_from(footage, batch_frames, detector.scheme.span)
-                dense[detector] = at_batch("fixed batch", engine.pipeline(detector), snippets)
+                dense[detector] = at_batch("fixed batch", engine, engine.pipeline(detector), snippets)
             else:
                 is_twin = detector.scheme.is_per_frame and detector.scheme.span == twin.scheme.span
                 dense[detector] = batched if is_twin else at_best_batch(detector, engine, footage)
@@ -273,7 +274,7 @@ def against_twin(
             return skipping(dense[detector], detector, every, footage)
 
         own = [timed(*setting) for setting in settings]
-        others = [] if peers is None else peers(twin, snippets_from(footage, 16, twin.scheme.span))
+        others = [] if peers is None else peers(twin, snippets_from(footage, BATCHES["cpu"][-1], twin.scheme.span))
         leaders = _leaders([prepare(*other, engine.device, capturable=False) for other in others])
         race([*own, batched, single, *leaders], rounds)
     if batched is bare and single.fps > batched.fps:  # the first trials were too few to tell

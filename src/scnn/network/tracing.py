@@ -140,7 +140,7 @@ def _follow_mutations(traced: fx.GraphModule, training: bool) -> None:
     for node, index in order.items():
         if "out" in node.kwargs:
             raise UserError(f"{describe(traced, node)} writes into out=; use its result instead")
-        if _mutates(traced, node) and isinstance(mutated := node.args[0], fx.Node) and node in dependent:
+        if mutates(traced, node) and isinstance(mutated := node.args[0], fx.Node) and node in dependent:
             for user in [user for user in mutated.users if order[user] > index]:
                 user.replace_input_with(mutated, node)
             for alias in _aliases(traced, mutated, {node}):
@@ -153,7 +153,7 @@ def _follow_mutations(traced: fx.GraphModule, training: bool) -> None:
                 dependent = frame_dependent(traced)
 
 
-def _mutates(traced: fx.GraphModule, node: fx.Node) -> bool:
+def mutates(traced: fx.GraphModule, node: fx.Node) -> bool:
     spelling = str(getattr(node.target, "__name__", node.target)) if node.op.startswith(("call_f", "call_me")) else ""
     return bool(node.args) and (
         getattr(layer_of(traced, node), "inplace", False)
@@ -167,7 +167,7 @@ def _aliases(traced: fx.GraphModule, node: fx.Node, seen: set[fx.Node]) -> set[f
     """The values that may share memory with this one. The pieces of one split do not overlap each other."""
 
     def views(child: fx.Node) -> bool:
-        shares = operation_name(traced, child) in VIEWS or _mutates(traced, child)
+        shares = operation_name(traced, child) in VIEWS or mutates(traced, child)
         return shares and bool(child.args) and isinstance(child.args[0], fx.Node) and not is_query(traced, child)
 
     seen.add(node)

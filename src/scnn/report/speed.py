@@ -14,6 +14,7 @@ def _name(row: Result) -> str:
 
 def speed_tables(rows: Sequence[Result]) -> list[Table]:
     machine, speeds, costs = f"{rows[0]['hardware']}, {rows[0]['precision']}.", [], []
+    has_peers = any(row.get("peer") for row in rows)
     for row in rows:
         fps = f"{row['fps']:.0f} ± {row['fps'] * row['fps_spread'] / 2:.0f}"
         speeds.append(
@@ -24,7 +25,7 @@ def speed_tables(rows: Sequence[Result]) -> list[Table]:
         )
         if "stages" in row:
             speeds[-1] += [f"{row['speedup_single_frame']:.2f}", f"{row['baseline']}, batch {row['per_frame_batch']}"]
-            speeds[-1] += [f"{row['peer_fps']:.0f}", row["peer"]] if row["peer"] else []
+            speeds[-1] += [f"{row['peer_fps']:.0f}", row["peer"]] if row["peer"] else ["", ""] * has_peers
             costs[-1] += [f"{100 * share:.1f}" for share in row["stages"].values()]
             costs[-1] += [f"{row['compute_ms']:.1f}", f"{row['latency_ms']:.0f}"]
     speed_header = ["Model", "Frames/s", "Per-frame", "Speed-up", "Ceiling", "Over one frame a call", "Baseline"]

@@ -33,8 +33,9 @@ class CentreHead(Head):
         hidden = self.second(hidden.relu()).relu()
         with torch.autocast(hidden.device.type, enabled=False):
             raw = F.pixel_shuffle(self.last(hidden.to(self.last.weight.dtype)), FINER).movedim(1, -1)
-        sizes = TYPICAL_CELLS * raw[..., 2:4].clamp(-6, 6).exp() / raw.new_tensor([raw.shape[2], raw.shape[1]])
-        return torch.cat([cell_places(raw), sizes, raw[..., 4:]], -1)
+        cells = TYPICAL_CELLS * raw[..., 2:4].clamp(-6, 6).exp()
+        sizes = cells[..., :1] / raw.shape[2], cells[..., 1:] / raw.shape[1]  # a CUDA graph takes no new constant
+        return torch.cat([cell_places(raw), *sizes, raw[..., 4:]], -1)
 
     def detect(self, raw: Tensor, most: int) -> Tensor:
         """[F, most, 6]: box, class and confidence at the highest peaks."""
