@@ -41,7 +41,7 @@ def replayed(pipeline: Forward, frames: Tensor, capture: Capture = captured) -> 
         raw = capture(lambda: pipeline.raw(pipeline.encode(frames)))
         return lambda: of_frames(pipeline.decode(raw()), frames)
     planes = pipeline.encode(frames)
-    held = [own if own is None else own.clone() for own in tensors_of(planes)]
+    held: list[Any] = [own if own is None else own.clone() for own in tensors_of(planes)]
     rest = capture(lambda: pipeline.raw(held[0] if isinstance(planes, Tensor) else Canonical(*held)))
 
     def call() -> Tensor:

@@ -74,7 +74,7 @@ def fusable(detector: Detector) -> nn.Sequential:
     """The backbone, and with it the head's first convolution if only unmixing lies between the two."""
     first = getattr(detector.head, "first", None)
     joins = type(detector.scheme).spread in (Scheme.spread, Snippet.spread) and is_plain_convolution(first)
-    return nn.Sequential(detector.backbone, *[first] * joins)  # type: ignore[list-item]
+    return nn.Sequential(detector.backbone, *[first] * joins)  # type: ignore[arg-type]
 
 
 def fused(

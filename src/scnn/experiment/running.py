@@ -14,7 +14,6 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 from pytorch_lightning.loggers import Logger
 
-from scnn.engine.runner import Engine
 from scnn.errors import UserError
 from scnn.experiment import ranks, training, wandb_runs
 from scnn.experiment.composing import job_of
@@ -55,6 +54,8 @@ def execute(config: DictConfig) -> Outcome | None:
 
 
 def _lead(run: Run, measurement: Measurement) -> Outcome:
+    if run.config.force or not run.trained.exists():  # a missing compiler or a wrong kernel must cost no training
+        measurement.engine.try_out(run.detector())
     with _claimed(run, run.folder), ExitStack() as stack:
         with suppress(OSError):  # Hydra's own folder then leads to the run's
             Path(HydraConfig.get().runtime.output_dir, "run").symlink_to(run.folder.absolute())
@@ -68,7 +69,7 @@ def _lead(run: Run, measurement: Measurement) -> Outcome:
             ranks.announce(run.folder, None, [])
             print(f"{run.name}: already {'finished, skipped' if skipped else 'trained; measuring it'}", flush=True)
         else:
-            _train(run, build_loggers(run.config.logger, active), measurement.engine)
+            _train(run, build_loggers(run.config.logger, active), measurement.engine.device)
         result = _measure(measurement, result, active)
     print(summary(result, run.best), flush=True)
     return Outcome(result["validation"][result["objective"]], run.best, skipped)
@@ -114,8 +115,7 @@ def _check_checkpoints(run: Run, trained: bool) -> None:
         raise UserError(f"{run.best}: no such file; restore it, or train again with force=true")
 
 
-def _train(run: Run, loggers: list[Logger], engine: Engine) -> None:
-    engine.try_out(run.detector())  # so that a missing compiler or a wrong kernel costs no training
+def _train(run: Run, loggers: list[Logger], device: torch.device) -> None:
     write_text(run.folder / "config.yaml", OmegaConf.to_yaml(literal(asdict(run.config))))
     resuming = " (resuming from its last checkpoint)" * run.last.exists()
     print(f"{run.name}{resuming}: {describe_size(described(run))}, in {run.folder}", flush=True)
@@ -135,7 +135,7 @@ def _train(run: Run, loggers: list[Logger], engine: Engine) -> None:
             )
         ranks.announce(run.folder, run.stage, fits)
         start, rows = training.resumed_from(run)
-        minutes = expected_minutes(run, engine.device, Checkpoint.read(start).stored["global_step"] if start else 0)
+        minutes = expected_minutes(run, device, Checkpoint.read(start).stored["global_step"] if start else 0)
         print(
             f"{run.name}: expect {f'about {minutes:.0f} minutes' if minutes >= 1.5 else 'about a minute or less'}",
             flush=True,
@@ -148,7 +148,7 @@ def _train(run: Run, loggers: list[Logger], engine: Engine) -> None:
     spent: Any = training.fit(run, "own", loggers)
     _leave_the_group()
     (run.folder / ".plan").unlink()
-    training.calibrate(run, engine.device)
+    training.calibrate(run, device)
     curves_plot(read_history(run.folder / training.METRICS), run.name, run.folder / "curves.png")
     write_json(
         run.trained, {"train_frames": spent["frames"], "train_seconds": spent["seconds"], "data_wait": data_wait(spent)}
