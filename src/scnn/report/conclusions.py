@@ -26,7 +26,8 @@ def conclusions(family: Family) -> list[str]:
             if _speedup(runs) > runs[0]["ceiling"]:
                 sentences.append(
                     f"At m={m} the speed-up is above its ceiling of {runs[0]['ceiling']:.2f}, which counts only "
-                    "multiplications: the per-frame network also moves more memory, and timings vary by a few percent."
+                    "plain multiplications: the per-frame network moves more memory and, in float32, saves fewer by "
+                    "Winograd's convolution, and timings vary."
                 )
         paragraphs.append(" ".join([f"{name}:", *sentences]))
     if family.model["engine"] == "eager" and family.model["m"] is not None:
