@@ -145,7 +145,7 @@ def test_evaluate_predict_and_the_stream_agree(follower, tmp_path, capsys):
     call(
         "predict",
         *words,
-        "precision=float32",
+        "engine=eager",
         f"source={write_video(tmp_path / 'a.mp4', frames)}",
         f"out={tmp_path / 'out'}",
     )
