@@ -58,6 +58,7 @@ data:
   label: null
   id: null
   first_frame: null
+  predictions: false
 
 scoring:
   every: []

@@ -59,3 +59,15 @@ def read_boxes(path):
     """Of a file with a row for each frame."""
     rows = sum(line[:1].isdigit() or line[:1] in tuple("N-n") for line in path.read_text().splitlines())
     return read_rows(path, Shape(rows, 2000, 1000)).single()[0]
+
+
+def write_yuv(path, frames, rotation=0):
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", 25, {"qp": "0", "preset": "ultrafast", "g": "10"})
+        stream.height, stream.width = frames.shape[1:3]
+        if rotation:
+            stream.set_display_rotation(rotation)
+        for pixels in frames:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")))
+        container.mux(stream.encode())
+    return path

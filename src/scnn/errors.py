@@ -1,10 +1,34 @@
 """The error that a user can mend, and the commonest checks."""
 
 import math
+import re
+
+# A password may hold spaces, so an address reaches to the line's last @. A Path turns its // into one slash.
+ADDRESS = re.compile(r"\b([a-z][a-z\d+]+)://?((?:.*@)?\S*?)(?=[:,;'\")]*(?:\s|$))", re.IGNORECASE)
+PUBLIC_HOST = re.compile(r"(?:[^/?#]*@)?((?:[\w.-]+|\[[\da-f:]+\])(?::\d+)?)(?:[/?#][^@]*)?", re.IGNORECASE)
+
+
+def without_secrets(text: str) -> str:
+    """Cut each address down to its host. Passwords and keys stand before the host, in the path and in the query.
+
+    >>> without_secrets("rtsp://admin:p@ss@camera:554/live?key=secret: no answer")
+    'rtsp://camera:554: no answer'
+    >>> without_secrets("'rtsp://admin:pass/word@camera' is not key=value")
+    "'rtsp://...' is not key=value"
+    """
+
+    def shortened(address: re.Match[str]) -> str:
+        host = PUBLIC_HOST.fullmatch(address[2])
+        return f"{address[1]}://{host[1] if host else '...'}"
+
+    return ADDRESS.sub(shortened, text)
 
 
 class UserError(ValueError):
-    """Bad input. The message names the cause, and commands print it without a traceback."""
+    """Bad input. The message names the cause and never a password, and commands print it without a traceback."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(without_secrets(message))
 
 
 def first_line(error: BaseException) -> str:

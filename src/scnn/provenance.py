@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from scnn.files import content_digest, digest
-from scnn.targets import foreign_targets, resolve
+from scnn.targets import foreign_parts, resolve
 
 PACKAGE = Path(__file__).parent
 
@@ -24,9 +24,9 @@ def own_code(*patterns: str) -> str:
 def users_code(description: Any, part: str) -> str | None:
     """Of the modules that define a description's foreign targets, and of the user's modules that those import."""
     files: dict[str, Path] = {}
-    for target in foreign_targets(description):
-        defining = inspect.getmodule(resolve({"_target_": target}, part))
-        for name in (target.rpartition(".")[0], getattr(defining, "__name__", "")):
+    for foreign in foreign_parts(description):
+        defining = inspect.getmodule(resolve(foreign, part))
+        for name in (foreign["_target_"].rpartition(".")[0], getattr(defining, "__name__", "")):
             if path := getattr(sys.modules.get(name), "__file__", None):
                 _collect(name, Path(path), files)
     return digest({name: content_digest(path) for name, path in files.items()}) if files else None

@@ -13,6 +13,7 @@ from scnn.errors import UserError
 from scnn.files import content_digest, write_json
 
 LEDGER = ".scnn-files.json"
+UNFINISHED = ".scnn-unfinished"
 
 
 class Occupied(UserError):
@@ -20,10 +21,20 @@ class Occupied(UserError):
 
 
 def read_ledger(folder: Path) -> dict[str, Any]:
-    """By file name, what wrote it and the digests that it may have. A damaged ledger vouches for nothing."""
+    """By file name: what wrote it, the digests that it may have, and whether it is `unique`, as a recording is.
+
+    A damaged ledger vouches for nothing. A prediction whose entry does not say may be a recording.
+    """
     try:
-        entries = json.loads((folder / LEDGER).read_bytes()).items()
-        return {name: {"by": own["by"], "digests": list(own["digests"])} for name, own in entries if "/" not in name}
+        return {
+            name: {
+                "by": entry["by"],
+                "digests": list(entry["digests"]),
+                "unique": entry.get("unique", entry["by"] == "predict"),
+            }
+            for name, entry in json.loads((folder / LEDGER).read_bytes()).items()
+            if "/" not in name
+        }
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return {}
 
@@ -32,8 +43,14 @@ def is_untouched(path: Path, ledger: dict[str, Any]) -> bool:
     return path.name in ledger and path.is_file() and content_digest(path) in ledger[path.name]["digests"]
 
 
-def _guard(folder: Path, names: Iterable[str], overwrite: bool) -> None:
+def _guard(folder: Path, by: str, names: Iterable[str], overwrite: bool) -> None:
     ledger = read_ledger(folder)
+    for name, entry in ledger.items():
+        if entry["unique"] and entry["by"] == by and (folder / name).exists() and not overwrite:
+            raise Occupied(
+                f"{folder / name} may be a recording, which cannot be made again; "
+                "choose another out=, or pass overwrite=true"
+            )
     for path in (folder / name for name in names):
         if path.is_dir():
             raise Occupied(f"{path} is a folder; choose another out=")
@@ -55,16 +72,16 @@ def published(
     """Yield a scratch folder, whose files replace all that `by` wrote in `folder` before, if the block succeeds.
 
     `expected` names are checked first, so that no long work is done in vain. Work that is `unique` cannot be done
-    again, so after a failure it stays in the scratch folder, where it is in the way of all but `overwrite`.
+    again: only `overwrite` replaces it, and after a failure it stays in the scratch folder.
     """
     folder.mkdir(parents=True, exist_ok=True)
     try:
         held = FileLock(folder / ".scnn.lock").acquire(timeout=-1 if wait else 0)
     except Timeout:
         raise UserError(f"another scnn command is writing to {folder}; choose another out=") from None
-    scratch = folder / ".scnn-unfinished"
+    scratch = folder / UNFINISHED
     with held:
-        _guard(folder, expected, overwrite)
+        _guard(folder, by, expected, overwrite)
         if (mark := folder / ".scnn-unique").exists() and any(scratch.glob("*")) and not overwrite:
             raise Occupied(f"{scratch} holds a recording that was cut off; move its files, or pass overwrite=true")
         shutil.rmtree(scratch, ignore_errors=True)
@@ -74,18 +91,18 @@ def published(
             mark.touch()
         try:
             yield scratch
-            _replace(folder, scratch, by, overwrite)
+            _replace(folder, scratch, by, overwrite, unique)
         finally:
             if not (unique and any(scratch.iterdir())):
                 shutil.rmtree(scratch, ignore_errors=True)
                 mark.unlink(missing_ok=True)
 
 
-def _replace(folder: Path, scratch: Path, by: str, overwrite: bool) -> None:
-    new = {path.name: {"by": by, "digests": [content_digest(path)]} for path in scratch.iterdir()}
+def _replace(folder: Path, scratch: Path, by: str, overwrite: bool, unique: bool) -> None:
+    new = {path.name: {"by": by, "digests": [content_digest(path)], "unique": unique} for path in scratch.iterdir()}
     if not new:
         return
-    _guard(folder, new, overwrite)
+    _guard(folder, by, new, overwrite)
     ledger = read_ledger(folder)
     # Both versions are vouched for meanwhile, so that a kill leaves nothing that looks edited.
     both = {name: own | {"digests": own["digests"] + ledger.get(name, own)["digests"]} for name, own in new.items()}

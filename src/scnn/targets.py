@@ -14,7 +14,10 @@ Description = dict[str, Any]
 
 HYDRA_KEYS = ("_target_", "_args_", "_partial_", "_convert_", "_recursive_")
 # Whole names only: a prefix would let `torchvision.models.resnet.torch.load` through.
-OWN_PARTS = re.compile(r"scnn\.(network\.backbones|tasks\.\w+|schemes|data\.sources)")
+OWN_PARTS = re.compile(r"scnn\.(network\.backbones|tasks\.\w+|schemes)")
+# Listed here, since importing their module to ask it would cost every prediction a second.
+OWN_DATASETS = re.compile(r"scnn\.data\.sources\.(dac|demo|uav123|videos)")
+UNTRUSTED = "untrusted "  # no import path has a space
 TORCH_PARTS = {"torch.nn": "Module", "torch.optim": "Optimizer", "torch.optim.lr_scheduler": "LRScheduler"}
 # timm's other arguments can name files, addresses and code to load.
 TIMM_ARGUMENTS = {"_target_", "model_name", "pretrained", "features_only", "out_indices", "output_stride"}
@@ -25,6 +28,11 @@ def resolve(description: Any, part: str) -> Any:
     """The class or function that a description names."""
     if not isinstance(description, Mapping) or "_target_" not in description:
         raise UserError(f"{part} needs a _target_: the class or function that builds it")
+    if (name := str(description["_target_"])).startswith(UNTRUSTED):
+        raise UserError(
+            f"the checkpoint calls {name.removeprefix(UNTRUSTED)!r}, which is not a known constructor with safe "
+            "arguments. If you trust the checkpoint, pass trust=true (trust=True in Python)"
+        )
     try:
         return pkgutil.resolve_name(description["_target_"])
     except Exception as error:
@@ -75,28 +83,31 @@ def argument(value: Any, part: str) -> Any:
     return build(value, part) if "_target_" in value else {key: argument(item, part) for key, item in value.items()}
 
 
-def foreign_targets(value: Any) -> Iterator[str]:
-    """The targets, at any depth, that are neither scnn's own parts nor those of the supported libraries."""
-    if isinstance(value, Mapping):
+def foreign_parts(value: Any) -> Iterator[Description]:
+    """Yield the descriptions, at any depth, that name neither a part of scnn nor one of a supported library."""
+    if isinstance(value, dict):
         if "_target_" in value and not _is_supported(value):
-            yield str(value["_target_"])
+            yield value
         value = list(value.values())
     if isinstance(value, list | tuple):
         for item in value:
-            yield from foreign_targets(item)
+            yield from foreign_parts(item)
 
 
-def require_trust(stored: Any, trust: bool) -> None:
-    """A file from elsewhere must not choose what code runs."""
-    if not trust and (name := next(foreign_targets(stored), None)):
-        raise UserError(
-            f"the checkpoint calls {name!r}, which is not a known constructor with safe arguments. "
-            "If you trust the checkpoint, pass trust=true (trust=True in Python)"
-        )
+def disarm(contents: Any) -> None:
+    """Rename each foreign target in place, so that building it is an error that asks for `trust=true`.
+
+    A file from elsewhere must not choose what code runs. Parts that nobody builds, such as the loss during a
+    prediction, are no reason to refuse the file.
+    """
+    for description in foreign_parts(contents):
+        description["_target_"] = UNTRUSTED + str(description["_target_"]).removeprefix(UNTRUSTED)
 
 
 def _is_supported(description: Mapping[str, Any]) -> bool:
     module, _, name = str(description["_target_"]).rpartition(".")
+    if OWN_DATASETS.fullmatch(f"{module}.{name}"):
+        return True
     if OWN_PARTS.fullmatch(module):
         return name in getattr(_library(module), "__all__", ())
     if module in TORCH_PARTS:

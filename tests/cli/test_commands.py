@@ -1,9 +1,12 @@
 import json
+import re
+import shlex
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
-from commands import call, refusal
+from commands import QUICK, ROOT, call, refusal, results
 from footage import write_dataset, write_video
 
 from scnn.data import demo
@@ -47,8 +50,27 @@ def test_inspect_advises(elsewhere, capsys, pan):
     assert f"The camera {'moves' if pan else 'is fixed'}" in printed and "No problems found" not in printed
     assert "only 4 by 7.3 px at the input of 384x224" in printed and f"every 2: {52.9 if pan else 100.0}" in printed
     command = printed.splitlines()[-1]
-    assert "scnn train data=videos data.root=clips size.height=448 size.width=768" in command
-    assert ("detect_every=16" in command) == (not pan)
+    fixed = "size.height=448 size.width=768 head.stride=8 scnn.m=null detect_every=16"
+    assert command.endswith(f"scnn train data=videos data.root=clips {'scheme=follow' if pan else fixed}")
+
+
+@pytest.mark.parametrize("folder,footage", [("uav", "drone"), ("shuttle", "shuttle"), ("people", "People")])
+def test_inspect_advises_what_the_readme_does(real_data, tmp_path, capsys, folder, footage):
+    for video in sorted((real_data / folder).rglob("*.mp4"))[2::6]:
+        for path in video.parent.glob(f"{video.stem}.*"):
+            (tmp_path / path.name).symlink_to(path)
+    call("inspect", "data=videos", f"data.root={tmp_path}", f"outputs={tmp_path}/out", "quick=true", "json=true")
+    advised = re.search(rf"\|[^|]*{footage}[^|]*\| `(.*?)`", (ROOT / "README.md").read_text())[1]
+    assert json.loads(capsys.readouterr().out)["command"].endswith(f"{tmp_path} {advised}")
+
+
+def test_a_folder_that_is_named_as_a_key_is_no_group(elsewhere, capsys):
+    for name in ("outputs", "seed", "input"):
+        (elsewhere / name).mkdir()
+    call("train", *QUICK, "--config-dir", ".", "outputs=it's second", "seed=3", "scnn.m=null")
+    assert [result["seed"] for result in results(elsewhere / "it's second")] == [3]
+    _, _, folder = shlex.split(re.search("wandb sync .*", capsys.readouterr().out)[0])
+    assert Path(folder).is_dir()
 
 
 def test_benchmark_rows(tmp_path, capsys):

@@ -141,7 +141,7 @@ def test_yolo():
     Path("data/labels/train/0002.txt").unlink()
     assert read() == [A, U, B, U]
     write("data/labels/train/0001.txt", "1 0.35 0.35 0.2 0.2 0.93")
-    assert "0001.txt, line 1: its sixth number is a confidence" in problem()
+    assert "0001.txt: not read, a detector's output" in problem()
 
 
 def test_mot_and_picking_an_object():
@@ -294,3 +294,30 @@ def test_the_real_rallies_and_people(real_data):
     assert sum(row["state"] == H for row in shuttle) == 1262
     campus = rows(root=real_data / "layouts/mot")
     assert (len({row["frame"] for row in campus}), len(campus)) == (71, 359)
+
+
+def scored_coco(score):
+    listed = [{"id": 1, "file_name": "0001.jpg"}]
+    return {"images": listed, "annotations": [{"image_id": 1, "bbox": A, "score": score}]}
+
+
+@pytest.mark.parametrize(
+    "name,content",
+    [
+        ("clip.txt", lambda score: f"1,1,10,5,8,4,{score},-1,-1,-1\n"),
+        ("clip/gt/gt.txt", lambda score: f"1,1,10,5,8,4,{score},-1,-1,-1\n2,1,10,5,8,4,1,-1,-1,-1\n"),
+        ("clip.csv", lambda score: f"frame,x,y,w,h,Score\n0,10,5,8,4,{score}\n"),
+        ("clip/boxes.csv", lambda score: f"frame,id,x,y,w,h,conf\n0,1,10,5,8,4,{score}\n"),
+        ("clip/0001.txt", lambda score: f"0 0.35 0.35 0.2 0.2 {score}\n"),
+        ("found.json", scored_coco),
+    ],
+)
+def test_rows_with_confidences_are_labels_only_on_request(name, content):
+    images("data/clip")
+    write(f"data/{name}", content(1))
+    assert read()[0] == A
+    write(f"data/{name}", content(0.87))
+    assert read("data.predictions=true")[0] == A
+    assert "data.predictions=true" in problem()
+    write("data/annotations/clip.txt", "12,6,8,4\n" * 3)
+    assert read() == read("data.predictions=true") == [B] * 3

@@ -1,5 +1,7 @@
 import json
+import shutil
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -98,6 +100,25 @@ def test_a_shared_stage_gives_what_a_run_gives_alone(elsewhere, capsys):
     torch.testing.assert_close(
         *(Checkpoint.read(r["folder"] / "checkpoints/last.ckpt").weights for r in (shared, alone))
     )
+
+
+@pytest.mark.parametrize("saved", ["stages/*/last.ckpt", "stages/*/handover.*", "stages/*/handover.ckpt"])
+def test_a_kill_just_after_a_checkpoint_drops_no_row(elsewhere, monkeypatch, saved):
+    """The copy holds what a kill would leave: nothing that is written on the way out."""
+    replace = Path.replace
+
+    def copy_once_saved(path, target):
+        moved = replace(path, target)
+        if Path(target).match(saved) and not Path("killed").exists():
+            shutil.copytree("outputs", "killed", symlinks=True)
+        return moved
+
+    words = [*WORDS, "trainer.max_epochs=2", "trainer.check_val_every_n_epoch=2", "trainer.log_every_n_steps=1"]
+    monkeypatch.setattr(Path, "replace", copy_once_saved)
+    call(*words)
+    call(*words, "outputs=killed")
+    whole, resumed = (curve(results(elsewhere / folder)[0], "train/loss") for folder in ("outputs", "killed"))
+    assert resumed == whole and list(whole) == list(range(14))
 
 
 def test_an_edit_to_a_loss_or_to_what_it_imports_is_a_new_run(elsewhere, monkeypatch):

@@ -112,7 +112,7 @@ def test_a_format_1_checkpoint_is_not_tested_on_videos_that_were_dealt_again(els
         data.after(inherited(run, data.description, data.cache)).require("test")
 
 
-def test_a_prediction_is_no_label_until_it_is_corrected(elsewhere, trained):
+def test_a_prediction_is_labels_only_on_request(elsewhere, trained):
     write_clips(range(3))
     write_images(Path("clips/frames"), 4)
     write_video(Path("clips/new.mp4"), demo.render("car", 5, 6)[0])
@@ -120,16 +120,13 @@ def test_a_prediction_is_no_label_until_it_is_corrected(elsewhere, trained):
     call(*opened, "source=clips/frames", "out=clips/frames")
     call(*opened, "source=clips/new.mp4", "out=clips/found")
     rows = [line.split(",") for line in Path("clips/found/boxes.csv").read_text().splitlines()]
-
-    def save():  # as a spreadsheet would
-        numbers = ([f"{float(value):.10g}".replace(".", ",") for value in row] for row in rows[1:])
-        Path("clips/new.csv").write_text("\r\n".join(map(";".join, [rows[0], *numbers])), "utf-8-sig")
-
-    save()
-    assert dataset().fingerprint == before and sum("nobody has corrected" in note for note in dataset().notes) == 3
-    rows[1][2:6], rows[1][7], rows[2][7] = ["5", "6", "7", "8"], "1", "0"
-    save()
-    boxes = dataset().clips[-1].boxes
+    assert all(len(row[6]) == len("0.1234") for row in rows[1:])
+    rows[1][2:8], rows[2][7] = ["5", "6", "7", "8", "1", "1"], "0"
+    numbers = ([value.replace(".", ",") for value in row] for row in rows[1:])  # as a spreadsheet would save them
+    Path("clips/new.csv").write_text("\r\n".join(map(";".join, [rows[0], *numbers])), "utf-8-sig")
+    assert dataset().fingerprint == before and sum("data.predictions=true" in note for note in dataset().notes) == 3
+    asked = Dataset({"_target_": "scnn.data.sources.videos", "root": "clips", "predictions": True})
+    (boxes,) = (clip.boxes for clip in asked.clips if clip.entry.name == "new")
     assert boxes[0].tolist() == [5, 6, 7, 8] and np.isnan(boxes[1]).all()
 
 

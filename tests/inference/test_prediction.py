@@ -8,12 +8,13 @@ import av
 import numpy as np
 import pytest
 import torch
-from commands import call, refusal
+from commands import QUICK, call, refusal
 from footage import read_boxes, write_video
 from PIL import Image
 
 import scnn
 from scnn.data import demo
+from scnn.tasks.box.drawing import with_boxes
 from scnn.tasks.box.geometry import iou
 
 
@@ -138,6 +139,32 @@ def test_true_times_and_a_video_for_browsers(tmp_path, predict):
     assert data.index(b"moov") < data.index(b"mdat")
 
 
+def test_the_video_says_what_its_colours_mean(tmp_path, predict):
+    predict(write_video(tmp_path / "clip.mp4", np.full((2, 64, 64, 3), (0, 200, 0), np.uint8)), "conf=1")
+    with av.open(str(tmp_path / "out/annotated.mp4")) as file:
+        frame = next(file.decode(video=0))
+    assert (frame.colorspace, frame.color_range) == (1, 1)
+    assert frame.to_ndarray()[0, 0] == pytest.approx(16 + 219 * 0.7152 * 200 / 255, abs=1.5)  # BT.709's luma
+
+
+def test_captions_have_a_backing_keep_apart_and_show_cyrillic():
+    def drawn(*captions):
+        return with_boxes(np.full((200, 400, 3), 255, np.uint8), [((50, 90, 20, 20), (255, 0, 0), c) for c in captions])
+
+    def backing(pixels):
+        return (pixels == 0).all(2).sum()
+
+    assert backing(drawn("car 1", "car 1", "car 1")) == 3 * backing(drawn("car 1")) > 0
+    assert (drawn("дом") != drawn("лес")).any()
+
+
+def test_a_control_character_in_a_name_leaves_the_xml_whole(tmp_path, predict):
+    (tmp_path / "frames").mkdir()
+    Image.fromarray(FRAMES[0]).save(tmp_path / "frames/a\x01.png")
+    predict(tmp_path / "frames", "dac_xml=true")
+    assert ElementTree.parse(tmp_path / "out/results.xml").findtext("image/filename") == "a\ufffd.png"
+
+
 def test_a_broken_video_keeps_its_rows_and_says_where(tmp_path, predict):
     path = write_video(tmp_path / "clip.mp4", FRAMES, options={"movflags": "faststart"})
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
@@ -188,6 +215,28 @@ def test_a_checkpoint_runs_no_foreign_code(trained, tmp_path, target):
     torch.save(stored, tmp_path / "other.ckpt")
     with pytest.raises(scnn.UserError, match="trust=true"):
         scnn.load(tmp_path / "other.ckpt")
+    assert not (tmp_path / "made").exists()
+
+
+def test_no_command_builds_a_checkpoints_foreign_part(trained, tmp_path):
+    stored = torch.load(trained["checkpoint"], weights_only=True)
+    del stored["scnn"]["run"]["lineage"]
+    stored["scnn"]["run"]["data"]["planted"] = {"_target_": "os.mkdir", "path": str(tmp_path / "made")}
+    torch.save(stored, path := tmp_path / "other.ckpt")
+    for words in (["evaluate", f"checkpoint={path}", "data=demo", "data.clips=3"], ["train", *QUICK, f"init={path}"]):
+        assert "trust=true" in refusal(*words, f"outputs={tmp_path}")
+    assert len(list(scnn.load(path).stream(FRAMES[:2]))) == 2  # a prediction needs no dataset
+    assert not (tmp_path / "made").exists()
+
+
+def test_a_runs_own_folder_names_no_code(trained, tmp_path):
+    words = ["train", *QUICK, "scnn.m=null", "wandb.mode=disabled", f"outputs={tmp_path}"]
+    call(*words)
+    (path,) = tmp_path.glob("runs/*/checkpoints/best.ckpt")
+    stored = torch.load(path, weights_only=True)
+    stored["scnn"]["spec"]["backbone"] = {"_target_": "os.mkdir", "path": str(tmp_path / "made")}
+    torch.save(stored, path)
+    call(*words, "scoring.every=[1]")
     assert not (tmp_path / "made").exists()
 
 

@@ -8,7 +8,7 @@ import scnn
 from scnn.engine.runner import Engine, Runner
 from scnn.model.detector import Detector
 from scnn.network.weights import load_pretrained
-from scnn.targets import build, foreign_targets
+from scnn.targets import build, foreign_parts
 
 timm = pytest.importorskip("timm", reason="run make zoo")
 torchvision = pytest.importorskip("torchvision", reason="run make zoo")
@@ -24,7 +24,7 @@ MODELS = [
 
 @pytest.mark.parametrize("description", MODELS, ids=lambda description: "-".join(description.values()))
 def test_full_rank_projection_is_the_original(description):
-    assert not list(foreign_targets(description))
+    assert not list(foreign_parts(description))
     cnn, frames = build(description, "backbone"), snippets(1, 6) / 255
     calibrate(cnn, lambda: cnn(snippets(8, 2).flatten(0, 1) / 255))
     with torch.no_grad():

@@ -5,6 +5,7 @@ import pytest
 from commands import call, refusal
 
 from scnn.report.frontier import Frontier
+from scnn.report.intervals import estimate
 from scnn.report.table import Table, to_csv, to_latex, to_markdown
 
 STATISTICAL = {"scnn.N": 16, "scnn.rule": "moments", "scnn.norm": "batch"}
@@ -39,10 +40,33 @@ def table(folder, name):
     return {row[0]: dict(zip(header[1:], row[1:], strict=True)) for row in rows}
 
 
-def clips(*hits):
+def clips(*hits, name="video{}"):
+    """Three clips for each of these counts of hits."""
     return {
-        str(name): {"hits": own, "frames": 100, "category": "car", "frame_rate": 30} for name, own in enumerate(hits)
+        name.format(number): {"hits": count, "frames": 100, "category": "car", "frame_rate": 30}
+        for number, count in enumerate(hits * 3)
     }
+
+
+@pytest.mark.parametrize("hits,name", [((60,), "video{}"), ((60, 50, 70), "car16_{}")], ids=["few", "parts of one"])
+def test_too_few_videos_give_no_interval_and_no_verdict(tmp_path, add, hits, name):
+    skipping = [{"every": 2, "speedup": 2.0, "test": {"clips": clips(*hits, name=name)}}]
+    add(None, clips=clips(*hits, name=name), skipping=skipping)
+    add(8, clips=clips(*(count - 7 for count in hits), name=name), speedup=1.5)
+    cells = report(tmp_path)
+    assert list(cells["mAP"].values()) == ["60.0", "53.0"] and cells["Change"]["resnet18 m=8"] == "-7.0"
+    page = (tmp_path / "report/report.md").read_text()
+    assert "too few to tell a gap from noise" in page and "exceeds" not in page and "beats" not in page
+
+
+def test_parts_of_a_video_are_drawn_together():
+    whole = clips(40, 80)
+    halves = {
+        f"{name}-{half}": clip | {"hits": clip["hits"] / 2, "frames": 50, "video": name}
+        for name, clip in whole.items()
+        for half in "ab"
+    }
+    assert estimate(halves, True) == estimate(whole, True)
 
 
 def test_cells_hold_intervals_and_the_report_concludes(tmp_path, add):
@@ -52,15 +76,15 @@ def test_cells_hold_intervals_and_the_report_concludes(tmp_path, add):
     add(8, clips=clips(61, 77), speedup=4 / 3, ceiling=1.6, seed=0, map=69.0)
     add(8, clips=clips(63, 75), speedup=4 / 3, ceiling=1.6, seed=1, map=71.0)
     cells = report(tmp_path)
-    assert list(cells["mAP"].values()) == ["70.0 [60.0, 80.0]", "45.0 [40.0, 50.0]", "69.0 [62.0, 76.0]"]
+    assert list(cells["mAP"].values()) == ["70.0 [63.3, 76.7]", "45.0 [41.7, 48.3]", "69.0 [64.3, 73.7]"]
     column = {name: row["resnet18 m=8"] for name, row in cells.items()}
-    assert (column["Change"], column["Deviation over seeds"]) == ("-1.0 [-4.0, +2.0]", "1.4")
-    assert column["Skipping, as fast"] == "68.0 [58.0, 78.0]"  # half of the footage at every second frame
+    assert (column["Change"], column["Deviation over seeds"]) == ("-1.0 [-3.0, +1.0]", "1.4")
+    assert column["Skipping, as fast"] == "68.0 [61.3, 74.7]"  # half of the footage at every second frame
     assert not any("paper" in name for name in cells)
     assert table(tmp_path, "table1_paper")["The paper's mAP, on DAC"]["resnet18 m=8"] == "57.4"
     opening = (tmp_path / "report/report.md").read_text().partition("###")[0]
     for sentence in (
-        "exceeds the noise between test clips at m=2 only",
+        "exceeds the noise between test videos at m=2 only",
         "skipping frames beats SCNN at m=2 and ties with SCNN at m=8",
         "At m=2 the speed-up is above its ceiling",
     ):
@@ -99,7 +123,7 @@ def test_one_per_frame_run_serves_both_rules(tmp_path, add):
     assert (
         report(tmp_path)["mAP"]["resnet18 per-frame"]
         == table(tmp_path, "table1-2")["mAP"]["resnet18 per-frame"]
-        == "70.0 [70.0, 70.0]"
+        == "70.0"
     )
 
 
@@ -130,14 +154,8 @@ def test_an_unreadable_result_is_named_and_no_results_is_an_error(tmp_path, add,
 
 def test_the_frontier_chooses_on_validation(add):
     def point(every, fps, val, test):
-        def clips(hits):
-            return {
-                "clips": {
-                    name: {"hits": hits + more, "frames": 100, "frame_rate": 10} for name, more in (("a", 5), ("b", -5))
-                }
-            }
-
-        return {"every": every, "speedup": fps / 100, "val": clips(val), "test": clips(test)}
+        scores = {part: {"clips": clips(hits + 5, hits - 5)} for part, hits in (("val", val), ("test", test))}
+        return {"every": every, "speedup": fps / 100} | scores
 
     frontier = Frontier(
         [
@@ -149,5 +167,5 @@ def test_the_frontier_chooses_on_validation(add):
     assert "use statistical: 1.50x" in frontier.recommendation(2)
     assert "use plain, every 4" in frontier.recommendation(10)
     assert frontier.recommendation(10).endswith("/run0/checkpoints/best.ckpt detect_every=4 source=VIDEO")
-    assert frontier.reference.interval() == pytest.approx((55, 65))
-    assert frontier.best[1].interval(frontier.reference) == pytest.approx((-20, -20))
+    assert frontier.reference.on_test().interval == pytest.approx((56.7, 63.3), abs=0.1)
+    assert frontier.best[1].on_test(frontier.reference).interval == pytest.approx((-20, -20))

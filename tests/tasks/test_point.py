@@ -17,8 +17,7 @@ from scnn.tasks.point import PointTask
 NAN = float("nan")
 
 
-def test_scores_are_tracknets():
-    """A misplaced point is a false detection and no miss."""
+def test_a_misplaced_point_is_a_miss_except_in_tracknets_count():
     targets = torch.tensor([[0.5, 0.5, 0, 0]] * 4 + [[NAN] * 4] * 2)
     offsets = torch.tensor([[0, 9.9], [6, 6], [11, 0], [0, 0], [0, 0], [0, 0]]) / torch.tensor([1280, 720])
     found = torch.cat([0.5 + offsets, torch.tensor([[0.9], [0.9], [0.9], [0.1], [0.9], [0.1]])], 1)
@@ -29,9 +28,8 @@ def test_scores_are_tracknets():
     task.threshold = 0.5
     scores = task.score([(labels, found)])
     assert scores["hit_rate"] == 75 and scores["median_error"] == pytest.approx(72**0.5, abs=1e-3)
-    assert [scores["presence"][key] for key in ("precision", "recall", "false_alarms")] == pytest.approx(
-        [50, 200 / 3, 50]
-    )
+    assert [scores["presence"][key] for key in ("precision", "recall", "false_alarms")] == pytest.approx([50, 50, 50])
+    assert scores["tracknet"] == pytest.approx({"precision": 50, "recall": 200 / 3, "f1": 400 / 7})
 
 
 def test_linking_passes_over_a_stray_and_fills_a_gap():

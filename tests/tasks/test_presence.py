@@ -6,6 +6,7 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 from scnn.data import demo
+from scnn.report.summary import accuracy_lines
 from scnn.schemes.skipping import skipping
 from scnn.tasks.base import Labelled
 from scnn.tasks.box import BoxTask, GridHead, SingleCellHead
@@ -80,3 +81,11 @@ def test_interpolation_follows_a_pan_but_bridges_no_cut():
 def test_interpolation_bridges_no_lost_target():
     found = skipped(demo.render("car", 0, 7)[0], [0.2, 0.2, 0.1, 0.1, 0.99], [0.8, 0.8, 0.1, 0.1, 0.4])
     assert (found[1:, 4] < 0.5).all() and found[:6, 0].tolist() == pytest.approx([0.2] * 6)
+
+
+def test_a_share_of_nothing_is_no_figure():
+    task = BoxTask()
+    task.threshold = 0.95
+    scores = task.score(scored([BOX] * 2, [[*BOX, 0.9]] * 2))
+    assert [scores["presence"][key] for key in ("false_alarms", "precision", "recall")] == [None, None, 0]
+    assert accuracy_lines(scores | {"blind": {}})[-1] == "from confidence 0.95: recall 0.0, F1 0.0"

@@ -76,14 +76,14 @@ def _from_configs(arguments: Arguments, overrides: list[str], outputs: str) -> l
 
 
 def _from_checkpoint(path: Path, overrides: list[str], trust: bool) -> list[Setting]:
-    stored, settings = Checkpoint.read(path), []
+    stored, settings = Checkpoint.read(path, trust), []
     for point in syntax.grid(overrides):
         values = {syntax.key_of(item): syntax.parse(item).value() for item in point}
         every = values.pop("detect_every", stored.run["detect_every"])
         if not all(key.startswith("scnn.") for key in values) or not isinstance(every, int) or every < 1:
             raise UserError("with checkpoint=, only scnn.m, scnn.N, scnn.rule and a positive detect_every can be set")
         changes = typed(Changes, {key.removeprefix("scnn."): value for key, value in values.items()})
-        settings.append((stored.run["backbone"], stored.detector(trust=trust, **changes.given()), every))
+        settings.append((stored.run["backbone"], stored.detector(**changes.given()), every))
     return settings
 
 
@@ -91,7 +91,7 @@ def _footage(source: str | None, detector: Detector) -> Footage:
     from scnn.data import demo
     from scnn.inference.sources import frames_of
 
-    frames = frames_of(Path(source).expanduser() if source else demo.render("car", 0, FOOTAGE_FRAMES)[0], 30)
+    frames = frames_of(source or demo.render("car", 0, FOOTAGE_FRAMES)[0], 30)
     size = (detector.spec.height, detector.spec.width)
     clip = [
         Held(frame.time, torch.from_numpy(frame.scaled(*size)), frame.pixels if detector.views else None)

@@ -31,7 +31,7 @@ from scnn.experiment import overrides as syntax
 from scnn.experiment.composing import Composer
 from scnn.files import content_digest, digest, write_json
 from scnn.publishing import published
-from scnn.targets import Description, require_trust
+from scnn.targets import Description
 
 
 @dataclass
@@ -41,11 +41,10 @@ class Options(RunningOptions):
     json: bool = False
 
 
-def _data(own: Description, overrides: list[str], arguments: Arguments, trust: bool) -> Description:
+def _data(own: Description, overrides: list[str], arguments: Arguments) -> Description:
     if "data" in map(syntax.key_of, overrides):
         job = Composer.of(arguments.config_dir).job(overrides)
         return job.config.data | {"name": job.names["data"]}
-    require_trust(own, trust)
     return own | {syntax.key_of(item)[5:]: syntax.value_of(item) for item in overrides}
 
 
@@ -69,9 +68,7 @@ def main(arguments: Arguments) -> None:
         raise UserError(
             "its data was the demo of release 0.1.0, whose clips are no longer made; choose some with data="
         )
-    dataset = Dataset(
-        _data(stored.run["data"], rest, arguments, options.trust), engine.cache, predictor.detector.task.labels
-    )
+    dataset = Dataset(_data(stored.run["data"], rest, arguments), engine.cache, predictor.detector.task.labels)
     task = predictor.detector.task
     dataset = dataset.seen_by(task).after(inherited(stored.run, dataset.description, engine.cache))
     dataset.require(options.part)

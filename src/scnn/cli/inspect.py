@@ -2,11 +2,11 @@
 
 usage: scnn inspect [key=value ...]
 
-  data=, data.root=, data.split=, data.label=, data.id=, size=   as for scnn train
+  data=, data.root=, data.split=, data.label=, data.id=, data.predictions=, size=   as for scnn train
   labels_out=       write all the labels as they were read to this CSV file
   scnn.N=16         the span for the reconstruction errors
   json=false        print JSON only
-  quick=false       read names and labels only: no image is checked and no figure is drawn
+  quick=false       check no image and draw no figure
   overwrite=false   replace files that scnn did not write, or that were edited since
   outputs=outputs   holds the index; the figures go to out= (default: OUTPUTS/inspect/NAME)
 
@@ -77,12 +77,14 @@ def main(arguments: Arguments) -> None:
         height, width = input_size(config.size, [clip.size for clip in index.clips])
         found |= {"input": [width, height], "target_at_input": advice.target_at_input(index.clips, height, width)}
         found["skipping"] = advice.skipping_scores(index.clips)
-        warnings, overrides = advice.advise(index.clips, found, height, width)
-        found["warnings"] += warnings
+        found["warnings"] += advice.small_target_warnings(found["target_at_input"], height, width)
+        found["moving_camera"] = moving_share(index.clips)
+        found["footage"], overrides = advice.advise(
+            index, found["skipping"], found["moving_camera"] >= 0.5, height, width
+        )
         given = [f"{key_of(item)}={value_of(item)}" for item in rest]
         found["command"] = shlex.join(["scnn", "train", *merged(given, overrides)])
     if index.clips and not options.quick:
-        found["moving_camera"] = moving_share(index.clips)
         name = Path(data["root"]).resolve().name if data.get("root") else about["data"]
         out = Path(options.out).expanduser() if options.out else outputs / "inspect" / name
         errors = inspection.reconstruction_errors(index.clips, config.scnn.N)
@@ -112,14 +114,18 @@ def _in_words(found: dict[str, Any]) -> str:
         lines.append("At the input of {}x{} px, the median target is {:g} by {:g} px".format(*found["input"], *target))
     if scores := {f"every {every}:": score for every, score in found.get("skipping", {}).items()}:
         lines.append(f"The best hit rate that skipping frames allows: {listed(scores)}")
-    if "figures" in found:
+    if "moving_camera" in found:
         share = found["moving_camera"]
         lines.append(
             f"The camera {'moves' if share >= 0.5 else 'is fixed'} in {max(share, 1 - share):.0%} of the sampled clips"
         )
+    if "figures" in found:
         errors = {f"m={m}": error for m, error in found["reconstruction_error"].items()}
         lines += [f"Reconstruction error, % of full scale: {listed(errors)}", f"Figures: {found['figures']}"]
     lines += [f"Note: {note}" for note in found["notes"]] + [f"Problem: {problem}" for problem in found["problems"]]
     lines += [f"Warning: {warning}" for warning in found["warnings"]]
     lines += ["No problems found"] * (not found["problems"] and not found["warnings"])
-    return "\n".join(lines + ([f"Train with: {found['command']}"] if "command" in found else []))
+    if "command" in found:
+        lines.append(f"{found['footage']}. To measure the alternatives, train with experiment=frontier instead")
+        lines.append(f"Train with: {found['command']}")
+    return "\n".join(lines)

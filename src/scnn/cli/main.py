@@ -22,7 +22,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from scnn.errors import UserError
+from scnn.errors import UserError, without_secrets
 
 COMMANDS = ("train", "report", "inspect", "evaluate", "predict", "benchmark", "export")
 HYDRA_FLAGS = ("cfg", "package", "info", "resolve", "hydra-help")
@@ -69,12 +69,15 @@ def _run(name: str | None, words: Sequence[str]) -> None:
 def main(argv: Sequence[str] | None = None) -> None:
     words = sys.argv[1:] if argv is None else argv
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that files are closed and jobs are ended
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # a closed terminal does the same, except under nohup
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     try:
         _run(words[0] if words else None, words[1:])
     except UserError as error:
         sys.exit(f"error: {error}")
     except OSError as error:
-        sys.exit(f"error: {f'{error.filename}: {error.strerror}' if error.filename else error}")
+        reason = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        sys.exit(f"error: {without_secrets(reason)}")
     except MemoryError:
         sys.exit("error: out of memory; lower the size or the batch")
     except KeyboardInterrupt:

@@ -13,10 +13,10 @@ from scnn.model.detector import Detector
 def open_detector(
     options: CheckpointOptions, arguments: Arguments, conf: float | None = None
 ) -> tuple[Checkpoint, Detector]:
-    stored = Checkpoint.read(Path(options.checkpoint).expanduser())
+    stored = Checkpoint.read(Path(options.checkpoint).expanduser(), options.trust)
     if options.trust:
         allow_imports(arguments.config_dir)
-    return stored, stored.detector(trust=options.trust, conf=conf, **options.scnn.given())
+    return stored, stored.detector(conf=conf, **options.scnn.given())
 
 
 def open_predictor(options: RunningOptions, arguments: Arguments) -> tuple[Checkpoint, Predictor]:

@@ -46,6 +46,7 @@ class Options(RunningOptions):
 
 def _places(options: Options) -> dict[str, Path]:
     """Each source with the folder for its files."""
+    from scnn.data.progress import console
     from scnn.inference import sources
 
     usual, given = Path(options.outputs).expanduser() / "predictions", options.out and Path(options.out).expanduser()
@@ -53,10 +54,15 @@ def _places(options: Options) -> dict[str, Path]:
         return {options.source: given or usual / f"live-{datetime.now():%Y%m%d-%H%M%S}"}
     source = Path(options.source).expanduser()
     out = given or usual / f"{source.resolve().stem}-{digest(source.resolve())[:6]}"
-    if videos := sources.videos_in(source):  # a folder named as the video would collide with it under out=SOURCE
-        return {str(video): out / f"{video.stem}-{video.suffix[1:]}" for video in videos}
-    sources.images_in(source)  # a missing source is named before the detector is loaded
-    return {str(source): out}
+    videos, images = sources.contents_of(source)
+    # A folder named as the video would collide with it under out=SOURCE.
+    places = {str(video): out / f"{video.stem}-{video.suffix[1:]}" for video in videos}
+    if not videos or len(images) > len(videos):
+        sources.images_in(source)  # a missing source is named before the detector is loaded
+        return {str(source): out} | places
+    if images:
+        console.print(f"Note: {source}: {len(images)} images beside the videos are left out, such as {images[0]}")
+    return places
 
 
 def main(arguments: Arguments) -> None:

@@ -1,5 +1,6 @@
 """A labelled sequence, first as it is found on disk and then as it is read."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -30,6 +31,16 @@ class Problems(UserError):
 
 def problems_of(error: UserError) -> list[str]:
     return error.problems if isinstance(error, Problems) else [str(error)]
+
+
+def video_of(sequence: str) -> str:
+    """Return the name of the video that a sequence is a part of.
+
+    >>> video_of("car/car16_2"), video_of("flight_2")
+    ('car/car16', 'flight_2')
+    """
+    part = re.fullmatch(r"(.*[^\W\d_]\d+)_\d{1,2}", sequence)
+    return part[1] if part else sequence
 
 
 @dataclass(frozen=True)

@@ -24,13 +24,15 @@ from scnn.targets import Description, build, offered
 from scnn.tasks.base import Labelled, Task
 from scnn.tasks.box import BoxTask
 
-OWN_KEYS = ("name", "split", "label", "id", "first_frame")  # the description's other keys are its target's arguments
+OWN_KEYS = ("name", "split", "label", "id", "first_frame", "predictions")  # the others are the target's arguments
 
 
 def index_of(description: Description, cache: Path) -> Index:
     source = {key: value for key, value in description.items() if key not in OWN_KEYS and value is not None}
     usual = {"cache": cache} | ({"clips": source.pop("clips")} if "clips" in source else {})
-    found = build(offered(source, "data", **usual), "data", kind=Iterable)
+    if not isinstance(predictions := description.get("predictions", False), bool):
+        raise UserError(f"data.predictions must be true or false, not {predictions!r}")
+    found = build(offered(source, "data", predictions=predictions, **usual), "data", kind=Iterable)
     listing = found if isinstance(found, Listing) else Listing(list(found), [], [])
     if not all(isinstance(entry, Entry) for entry in listing.entries):
         raise UserError(f"data._target_={source['_target_']} must give each sequence as an scnn.data.clip.Entry")
@@ -52,6 +54,7 @@ def describe(description: Description) -> dict[str, Any]:
         "data": description.get("name", description["_target_"].rpartition(".")[2]),
         "data_root": description.get("root"),
         "synthetic": description["_target_"] == "scnn.data.sources.demo",
+        "labels_are_predictions": description.get("predictions", False),
         "split": splits.label(description.get("split", splits.DEFAULT)),
     }
 

@@ -1,6 +1,7 @@
 """The built-in datasets. A dataset's `_target_` gives its sequences, as a `Listing` or any iterable of `Entry`."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from scnn.data import demo as one_target
@@ -10,8 +11,6 @@ from scnn.data.layouts import dac as dac_layout
 from scnn.data.layouts import uav123 as uav123_layout
 from scnn.data.layouts import videos as videos_layout
 from scnn.errors import UserError, require_range
-
-__all__ = ["dac", "demo", "uav123", "videos"]
 
 
 def _find(name: str, find: Callable[[Path], Listing], root: str | None) -> Listing:
@@ -26,8 +25,8 @@ def _find(name: str, find: Callable[[Path], Listing], root: str | None) -> Listi
     return listing
 
 
-def videos(root: str | None = None) -> Listing:
-    return _find("videos", videos_layout.find, root)
+def videos(root: str | None = None, predictions: bool = False) -> Listing:
+    return _find("videos", partial(videos_layout.find, predictions=predictions), root)
 
 
 def dac(root: str | None = None) -> Listing:

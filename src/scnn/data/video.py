@@ -87,7 +87,7 @@ def read_video(path: Path) -> Iterator[Frame]:
 
 
 def frames_in(name: str, opened: Callable[[], Any], decode: Callable[[Any, Any], Stamped]) -> Iterator[Frame]:
-    count, origin, converter = 0, None, VideoReformatter()
+    count, origin, converter, failure = 0, None, VideoReformatter(), None
     try:
         with opened() as container:
             if (stream := moving_stream(container)) is None or stream.codec_context is None:
@@ -114,7 +114,9 @@ def frames_in(name: str, opened: Callable[[], Any], decode: Callable[[Any, Any],
     except (av.FFmpegError, OSError, EOFError) as error:
         reason = getattr(error, "strerror", None) or first_line(error)
         where = f"the video breaks off at frame {count}" if count else "not a readable video, or cut short"
-        raise UserError(f"{name}: {where} ({reason})") from error
+        failure = f"{where} ({reason})"
+    if failure:  # raised out here, since FFmpeg's own error holds the whole address with its password
+        raise UserError(f"{name}: {failure}")
     if not count:
         raise UserError(f"{name}: the video has no frames")
 

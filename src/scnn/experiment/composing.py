@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
 from hydra.errors import HydraException, MissingConfigException
+from hydra.plugins.config_source import ConfigSource
 from hydra.plugins.search_path_plugin import SearchPathPlugin
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
@@ -28,12 +30,28 @@ PACKAGE = Path(__file__).parents[1]
 BUILT_IN = next(folder for folder in (PACKAGE / "conf", PACKAGE.parents[1] / "conf") if folder.is_dir())
 NAMED_GROUPS = ("backbone", "head", "task", "scheme", "augment", "recipe", "size", "data")
 CHOSEN_GROUPS = (*NAMED_GROUPS, "scnn", "loss", "callbacks", "logger", "experiment")  # the others are the user's own
+PLAIN_KEYS = [key.name for key in fields(RunConfig) if key.name not in CHOSEN_GROUPS]
+FileSource: Any = next(kind for kind in Plugins.instance().discover(ConfigSource) if kind.scheme() == "file")  # type: ignore[attr-defined]
+
+
+class ConfigFolder(FileSource):
+    """A folder of configs. Hydra would take each folder in it for a group, even `outputs/` beside the key `outputs`."""
+
+    @staticmethod
+    def scheme() -> str:
+        return "folder"
+
+    def is_group(self, config_path: str) -> bool:
+        return config_path not in PLAIN_KEYS and super().is_group(config_path)
 
 
 class BuiltInConfigs(SearchPathPlugin):
     """The user's folder is Hydra's main one, so that its files come before these."""
 
     def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
+        for entry in search_path.get_path():
+            if entry.provider == "main" and Path(folder := entry.path.removeprefix("file://")).is_dir():
+                entry.path = f"{ConfigFolder.scheme()}://{folder}"
         search_path.append("scnn", f"file://{BUILT_IN}")
 
 
@@ -46,6 +64,7 @@ def allow_imports(*folders: str | Path | None) -> None:
 def main_folder(config_dir: Path | None) -> str:
     if config_dir is not None and not config_dir.is_dir():
         raise UserError(f"--config-dir {config_dir} is not a folder")
+    Plugins.instance().register(ConfigFolder)
     Plugins.instance().register(BuiltInConfigs)
     allow_imports(config_dir)
     return str((config_dir or BUILT_IN).resolve())
@@ -54,7 +73,7 @@ def main_folder(config_dir: Path | None) -> str:
 def job_of(config: DictConfig) -> Job:
     """The job of a composed config. `HydraConfig` must hold the same composition."""
     hydra = HydraConfig.get()
-    allow_imports(*(source.path for source in hydra.runtime.config_sources if source.schema == "file"))
+    allow_imports(*(source.path for source in hydra.runtime.config_sources if source.schema in ("file", "folder")))
     values: Any = OmegaConf.to_container(
         OmegaConf.masked_copy(config, [str(k) for k in config if k != "hydra"]), resolve=True
     )

@@ -50,6 +50,8 @@ def normalised(override: str, interpolates: bool = True) -> str:
     ("data.root='mes vidéos'", 'scnn.m=null', 'o${x')
     """
     key, equals, value = override.partition("=")
+    if "://" in key:  # an = in its password or query must not make a key of what stands before
+        raise UserError(f"{override} is not key=value; an address follows source=, without a space")
     if not equals and not key.startswith("~"):
         raise UserError(f"{override!r} is not key=value; see --help")
     if key_of(key) == "scnn.m":  # a W&B agent spells null as Python does

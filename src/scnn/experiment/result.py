@@ -85,7 +85,7 @@ class Measurement:
 
     @cached_property
     def best(self) -> Checkpoint:
-        return Checkpoint.read(self.run.best)
+        return self.run.read_best()
 
     @property
     def skipping(self) -> list[int]:
@@ -103,7 +103,7 @@ class Measurement:
         run = self.run
         cache = FrameCache(run.dataset.clips, run.spec.height, run.spec.width, run.config.cache)
         runner, steps = (
-            Runner(self.best.detector(trust=True), self.engine),
+            Runner(self.best.detector(), self.engine),
             [run.config.detect_every, *run.config.scoring.every, *self.skipping],
         )
         return {

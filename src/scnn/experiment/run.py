@@ -1,7 +1,7 @@
 """A run is a job with its identity: all that changes its training, and the folders named after that."""
 
 import re
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from scnn.experiment.parts import Parts
 from scnn.experiment.schema import flatten
 from scnn.files import content_digest, digest
+from scnn.model.checkpoint import Checkpoint
 from scnn.provenance import own_code, users_code
 
 TRAINING_CODE = ("canonical/*.py", "network/**/*.py", "tasks/**/*.py", "schemes/**/*.py", "model/*.py", "data/**/*.py")
@@ -81,6 +82,10 @@ class Run(Parts):
     @property
     def best(self) -> Path:
         return self.folder / "checkpoints" / "best.ckpt"
+
+    def read_best(self) -> Checkpoint:
+        """Open the best checkpoint. The config names its parts, so a file in the run's folder needs no trust."""
+        return replace(Checkpoint.read(self.best), spec=self.spec)
 
     @property
     def last(self) -> Path:

@@ -16,8 +16,9 @@ from scnn.errors import UserError, first_line
 from scnn.experiment.run import Run
 from scnn.experiment.trainer import make_trainer
 from scnn.files import digest
-from scnn.model.checkpoint import Checkpoint
+from scnn.model.checkpoint import KEY, Checkpoint
 from scnn.model.spec import DetectorSpec
+from scnn.network.weights import read_tensors
 from scnn.training.checkpointing import AtomicCheckpointIO, BestAndLast, Handover
 from scnn.training.history import History, Row, read_history
 from scnn.training.module import DetectorModule
@@ -81,15 +82,15 @@ def train(run: Run, loggers: Sequence[Logger]) -> dict[str, float]:
 
 def calibrate(run: Run, device: torch.device) -> None:
     """Add to the best checkpoint what int8 needs, from some of the training frames."""
-    best = Checkpoint.read(run.best)
-    detector, dataset, clips = best.detector(trust=True).to(device), run.dataset, []
+    detector, dataset, clips = run.read_best().detector().to(device), run.dataset, []
     cache = FrameCache(dataset.clips, run.spec.height, run.spec.width, run.config.cache)
     for own in spread_over(dataset.split["train"], CALIBRATION_CLIPS):
         start = max(own.start, (own.start + own.stop - detector.scheme.reach) // 2)
         stop = min(own.stop, start + max(ADJACENT_FRAMES, detector.scheme.reach))
         clips.append(replay(dataset, cache, own._replace(start=start, stop=stop), 1, 1))
-    best.run["calibration"] = calibration(detector, clips)
-    AtomicCheckpointIO().save_checkpoint(best.stored, run.best)
+    contents = read_tensors(run.best)
+    contents[KEY]["run"]["calibration"] = calibration(detector, clips)
+    AtomicCheckpointIO().save_checkpoint(contents, run.best)
 
 
 def fit(run: Run, name: str, loggers: Sequence[Logger]) -> dict[str, float] | None:

@@ -1,6 +1,7 @@
 """Weights & Biases: one run for each job, and one for each report."""
 
 import os
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -41,7 +42,8 @@ def tracked(settings: Wandb, outputs: Path, **run: Any) -> Iterator[Any]:
         )
     except wandb.Error as error:
         raise UserError(f"W&B: {first_line(error)}. Use wandb.mode=offline, or log in") from error
-    place = f"offline; upload with: wandb sync {Path(active.dir).parent}" if active.offline else active.url
+    upload = shlex.join(["wandb", "sync", str(Path(active.dir).parent)])
+    place = f"offline; upload with: {upload}" if active.offline else active.url
     print(f"W&B: {place}", flush=True)
     exit_code = 1
     try:  # the run's own `with` would print a traceback for a user's mistake
@@ -82,7 +84,7 @@ def track(run: Run) -> Any:
 
 def log_result(active: Any, result: dict[str, Any]) -> None:
     shown = {key: value for key, value in result.items() if isinstance(value, int | float) or key == "hardware"}
-    for group in ("categories", "validation", "presence"):
+    for group in ("categories", "validation", "presence", "tracknet"):
         shown |= {f"{group}/{name}": value for name, value in result.get(group, {}).items() if name != "curve"}
     active.summary.update(shown | flatten(result["blind"], "blind/"))
 

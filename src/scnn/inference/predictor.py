@@ -1,6 +1,7 @@
 """Detection on a video, a folder of frames or any iterable of frames, with constant memory."""
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import islice
@@ -33,6 +34,10 @@ class Predictor:
         A source is a video, a folder of frames, a camera's device, a stream's address or an iterable.
         An iterable yields RGB frames, as uint8 [H, W, 3] arrays or tensors or as PIL images.
         """
+        from scnn.inference.sources import contents_of, is_stored
+
+        if is_stored(source) and (videos := contents_of(Path(source))[0]):  # type: ignore[arg-type]
+            warnings.warn(f"{source} is read as a folder of frames; pass {videos[0].name} by itself", stacklevel=2)
         for index, (frame, detection) in enumerate(self.stream_with_frames(source, frame_rate)):
             yield from self.detector.task.records(index, frame.time, detection, frame.size)
 
@@ -77,8 +82,8 @@ def load(
     `engine="compiled"` is the fast path, which keeps its kernels under `cache`. `trust=True` lets the checkpoint
     import and call parts from outside scnn and the supported model libraries.
     """
-    stored = Checkpoint.read(Path(checkpoint))
+    stored = Checkpoint.read(Path(checkpoint), trust)
     every = stored.run["detect_every"] if detect_every is None else detect_every
     return Predictor(
-        stored.detector(trust=trust, conf=conf, **changes), Engine.choose(engine, device, precision, Path(cache)), every
+        stored.detector(conf=conf, **changes), Engine.choose(engine, device, precision, Path(cache)), every
     )

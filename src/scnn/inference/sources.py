@@ -17,6 +17,7 @@ from scnn.data.live import is_live, read_live
 from scnn.data.video import VIDEO_SUFFIXES, moving_stream, open_video, read_video
 from scnn.errors import UserError
 from scnn.inference.keeping import Keeper, OnDisk
+from scnn.publishing import read_ledger
 from scnn.schemes.cuts import glimpse
 
 READ_AHEAD = 16
@@ -34,11 +35,12 @@ def is_stored(source: object) -> bool:
     return isinstance(source, str | os.PathLike) and not is_live(os.fspath(source))
 
 
-def videos_in(source: Path) -> list[Path]:
-    """Those of a folder, unless it has more images, which are then the frames of one clip."""
-    names = [own.name for own in source.iterdir() if own.is_file()] if source.is_dir() else []
+def contents_of(folder: Path) -> tuple[list[Path], list[str]]:
+    """List a folder's videos, without those that scnn annotated, and the names of its images."""
+    names = [child.name for child in folder.iterdir() if child.is_file()] if folder.is_dir() else []
+    written = read_ledger(folder)
     videos = [name for name in names if name.lower().endswith(VIDEO_SUFFIXES) and not is_clutter(name)]
-    return [source / name for name in sorted(videos, key=natural_key)] if len(videos) >= len(image_names(names)) else []
+    return [folder / name for name in sorted(videos, key=natural_key) if name not in written], image_names(names)
 
 
 def images_in(source: Path) -> list[Path]:

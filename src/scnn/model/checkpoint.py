@@ -11,7 +11,7 @@ from scnn.model.detector import Detector
 from scnn.model.migrations import MIGRATIONS
 from scnn.model.spec import DetectorSpec
 from scnn.network.weights import load_exactly, read_tensors
-from scnn.targets import require_trust
+from scnn.targets import disarm
 
 FORMAT = 2
 KEY = "scnn"
@@ -31,7 +31,8 @@ class Checkpoint:
     stored: dict[str, Any]  # all of the file, in the present format
 
     @classmethod
-    def read(cls, path: Path) -> "Checkpoint":
+    def read(cls, path: Path, trust: bool = False) -> "Checkpoint":
+        """Open a checkpoint of any released format. Without `trust`, nothing in it can name code to run."""
         if path.is_dir():
             raise UserError(f"{path} is a folder; a run's detector is its checkpoints/best.ckpt")
         stored = read_tensors(path)
@@ -43,8 +44,10 @@ class Checkpoint:
         try:
             for migrate in MIGRATIONS[own["format"] - 1 :]:
                 migrate(stored)
+            if not trust:
+                disarm(stored)
             return cls(path, DetectorSpec(**own["spec"]), own["run"], stored)
-        except (KeyError, TypeError) as error:
+        except (KeyError, TypeError, RecursionError) as error:
             raise UserError(f"{path} is an incomplete checkpoint ({error})") from error
 
     @property
@@ -52,11 +55,10 @@ class Checkpoint:
         state = self.stored.get("state_dict", {})
         return {key.removeprefix(WEIGHTS_PREFIX): state[key] for key in state if key.startswith(WEIGHTS_PREFIX)}
 
-    def detector(self, *, trust: bool = False, conf: float | None = None, **changes: Any) -> Detector:
+    def detector(self, *, conf: float | None = None, **changes: Any) -> Detector:
         """The detector in evaluation mode. `conf` replaces its threshold, and `changes` its m, N or rule."""
         if unknown := sorted(set(changes) - {"m", "N", "rule"}):
             raise UserError(f"only m, N and rule can differ from the checkpoint's, not {unknown[0]}")
-        require_trust(asdict(self.spec), trust)
         detector = Detector(self.spec.changed(**changes))
         if detector.scheme.norm != self.spec.scheme.get("norm", detector.scheme.norm):
             raise UserError("a detector trained with scnn.norm=paper has no per-frame network: its layers differ")

@@ -8,7 +8,7 @@ from statistics import fmean, stdev
 
 from scnn.files import digest
 from scnn.report import paper
-from scnn.report.intervals import Clips, Estimate, estimate, mixed
+from scnn.report.intervals import Clips, Estimate, describe_intervals, estimate, mixed
 from scnn.report.results import Result, differences, grouped, m_label, mean_and_spread, method_label, method_of
 from scnn.report.summary import describe_data, describe_size
 from scnn.report.table import Table
@@ -20,7 +20,10 @@ MEASURES = (
     ("Frames/s", "fps", 0),
     ("Speed-up", "speedup", 2),
 )
-PRESENCE = (("Precision", "precision"), ("Recall", "recall"), ("F1", "f1"), ("False alarms", "false_alarms"))
+PRESENCE = {
+    "presence": {"precision": "Precision", "recall": "Recall", "f1": "F1", "false_alarms": "False alarms"},
+    "tracknet": {"precision": "TrackNet's precision", "recall": "TrackNet's recall", "f1": "TrackNet's F1"},
+}
 SPREAD = "Accuracies are percentages; ± is the standard deviation over seeds."
 
 
@@ -49,6 +52,12 @@ class Family:
         """Of each seed. Results of format 1 do not say which category a clip is in."""
         seeds = [run["clips"] for run in self.cells.get(cell, [])]
         return seeds if all("category" in clip for clips in seeds for clip in clips.values()) else []
+
+    @property
+    def about_intervals(self) -> str:
+        """What its intervals are, or why it has none. It is empty for a metric that cannot be summed over clips."""
+        seeds = self._clips(next(iter(self.cells)))
+        return describe_intervals(seeds[0]) if seeds else ""
 
     def fps(self, cell: Cell) -> float:
         """From ratios within one process, so that a machine's drift between jobs cancels."""
@@ -176,6 +185,14 @@ def _measured(family: Family, title: str, measure: Callable[[Result], float], di
     return [title, *(mean_and_spread(list(map(measure, runs)), digits) for runs in cells)]
 
 
+def _presence_row(family: Family, title: str, group: str, key: str) -> list[str]:
+    row = [title]
+    for cell in _columns(family)[0]:
+        values = [run.get(group, {}).get(key) for run in family.cells.get(cell, [])]
+        row.append(mean_and_spread(values) if values and None not in values else "")
+    return row
+
+
 def table1(family: Family, suffix: str) -> Table:
     columns, header, fold = _columns(family)
 
@@ -200,11 +217,11 @@ def table1(family: Family, suffix: str) -> Table:
         speedup,
         ["Ceiling", *(f"{family.cells[cell][0]['ceiling']:.2f}" if cell in family.cells else "" for cell in columns)],
     ]
-    if all("presence" in run for runs in family.cells.values() for run in runs):
-        rows += [_measured(family, title, lambda run, key=key: run["presence"][key], 1) for title, key in PRESENCE]  # type: ignore[misc]
+    for group, titles in PRESENCE.items():
+        rows += [_presence_row(family, title, group, key) for key, title in titles.items()]
     rows.append(["Seeds", *(str(len(family.cells.get(cell, []))) for cell in columns)])
     caption = (
-        f"{_caption(family)} Brackets hold 95% intervals from a bootstrap over test clips. Change is against "
+        f"{_caption(family)} {family.about_intervals} Change is against "
         f"{family.reference}. Speed-up is over the per-frame network at its best batch, "
         "timed in the same process; frames/s "
         "is that ratio times the network's mean speed. Skipping runs "

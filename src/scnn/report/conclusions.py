@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from scnn.report.comparisons import Family, describe_setting
+from scnn.report.intervals import describe_intervals, has_intervals
 from scnn.report.results import Result, grouped
 
 
@@ -17,10 +18,13 @@ def _listed(items: Sequence[object]) -> str:
 
 def conclusions(family: Family) -> list[str]:
     """A paragraph for each backbone."""
+    has_verdicts = has_intervals(family.model["clips"])
     paragraphs = []
     for cells in grouped(sorted(family.cells, key=lambda cell: (cell[0], cell[1] or 0)), lambda cell: cell[0]):
         name, sizes = cells[0][0], [m for _, m in cells if m is not None]
-        sentences = [*_costs(family, name, sizes), *_noise(family, name, sizes), *_skipping(family, name, sizes)]
+        sentences = _costs(family, name, sizes)
+        if has_verdicts:
+            sentences += [*_noise(family, name, sizes), *_skipping(family, name, sizes)]
         for m in sizes:
             runs = family.cells[name, m]
             if _speedup(runs) > runs[0]["ceiling"]:
@@ -30,6 +34,8 @@ def conclusions(family: Family) -> list[str]:
                     "Winograd's convolution, and timings vary."
                 )
         paragraphs.append(" ".join([f"{name}:", *sentences]))
+    if not has_verdicts:
+        paragraphs.append(describe_intervals(family.model["clips"]))
     if family.model["engine"] == "eager" and family.model["m"] is not None:
         paragraphs.append("These speeds are those of the plain layers, which say little about the fast path's.")
     return [describe_setting(family.model), *paragraphs]
@@ -56,7 +62,7 @@ def _noise(family: Family, name: str, sizes: list[int]) -> list[str]:
     if changes:
         clear = [m for m, change in changes.items() if change.is_clear]
         where = "no m" if not clear else "every m" if len(clear) == len(sizes) else f"m={_listed(clear)} only"
-        found.append(f"The gap to {family.reference} exceeds the noise between test clips at {where}.")
+        found.append(f"The gap to {family.reference} exceeds the noise between test videos at {where}.")
     if len(sizes) > 1 and (gap := family.difference((name, sizes[-1]), (name, sizes[0]))):
         verdict = "more than" if gap.is_clear else "within"
         found.append(f"From m={sizes[0]} to m={sizes[-1]} the mAP changes by {gap.text('+')}, {verdict} that noise.")

@@ -55,8 +55,8 @@ def accuracy_against_speed(family: Family, path: Path) -> None:
             name, colour, places = cells[0][0], f"C{index}", []
             for cell in cells:
                 place = (family.fps(cell), fmean(run["map"] for run in family.cells[cell]))
-                if interval := family.accuracy(cell):
-                    axes.vlines(place[0], interval.low, interval.high, colour, alpha=0.35)
+                if (accuracy := family.accuracy(cell)) and accuracy.interval:
+                    axes.vlines(place[0], *accuracy.interval, colour, alpha=0.35)
                 if cell[1] is None:
                     axes.plot(*place, "*", color=colour, markersize=13, label=f" {name} {family.label(None)}")
                 else:
@@ -73,7 +73,7 @@ def accuracy_against_speed(family: Family, path: Path) -> None:
                 axes.plot(
                     *np.transpose(curve[: max(2, reach)]), "s--", color=colour, markersize=4, label=f" {name} skipping"
                 )
-        title = f"{describe_setting(family.model)} Numbers are m, and bars are 95% intervals over test clips."
+        title = f"{describe_setting(family.model)} Numbers are m. {family.about_intervals}"
         _speed_axis(axes, "mAP (%)", title)
         drawn.legend(frameon=False, loc="outside lower center", ncols=3, fontsize=8)
 
@@ -106,9 +106,8 @@ def frontier_plot(frontier: Frontier, path: Path) -> None:
             colour = "black" if leads else f"C{index}"
             axes.plot(speeds, scores, style, color=colour, markersize=4, linewidth=1.2, label=f" {points[0].method}")
             if leads:
-                axes.fill_between(
-                    speeds, *np.transpose([point.interval() for point in points]), color="black", alpha=0.06
-                )
+                if intervals := [interval for point in points if (interval := point.on_test().interval)]:
+                    axes.fill_between(speeds, *np.transpose(intervals), color="black", alpha=0.06)
                 for point, speed, score in zip(points, speeds, scores, strict=True):
                     axes.annotate(
                         f"every {point.every}", (speed, score), (3, 8), textcoords="offset points", fontsize=7
@@ -122,7 +121,9 @@ def frontier_plot(frontier: Frontier, path: Path) -> None:
             edgecolors="goldenrod",
             label=" best at its speed\n on validation",
         )
-        title = f"{describe_setting(frontier.model)} The band is the 95% interval of {frontier.reference.method}."
+        title = f"{describe_setting(frontier.model)}"
+        if frontier.reference.on_test().interval:
+            title += f" The band is the 95% interval of {frontier.reference.method}."
         _speed_axis(axes, f"On test, {frontier.metric} (%)", title)
         drawn.legend(frameon=False, loc="outside right center", fontsize=8)
 
@@ -144,7 +145,7 @@ def score_plots(scores: dict[str, Any], title: str, folder: Path) -> None:
         points = np.c_[np.linspace(0, 1, len(shares)), shares]
         draw("success.png", points, xlabel="IoU threshold", ylabel="Frames above it (%)", xlim=(0, 1))
     if own := scores.get("presence"):
-        mark = (own["recall"], own["precision"])
+        mark = () if own["precision"] is None else (own["recall"], own["precision"])
         draw("precision_recall.png", own["curve"], mark, xlabel="Recall (%)", ylabel="Precision (%)", xlim=(0, 100))
 
 

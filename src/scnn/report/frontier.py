@@ -10,7 +10,7 @@ from statistics import fmean
 import numpy as np
 
 from scnn.report.comparisons import describe_setting
-from scnn.report.intervals import estimate, mixed
+from scnn.report.intervals import Estimate, describe_intervals, estimate, mixed
 from scnn.report.results import Result, differences, grouped, method_label, method_of
 from scnn.report.table import Table
 
@@ -53,11 +53,10 @@ class Point:
         hits, frames = self.counts(part, rate).sum(0)
         return float(100 * hits / frames)
 
-    def interval(self, against: "Point | None" = None) -> tuple[float, float]:
+    def on_test(self, against: "Point | None" = None) -> Estimate:
+        """Estimate its accuracy on the test frames, or its lead over another point."""
         sides = [(1.0, self), *([(-1.0, against)] if against else [])]
-        return estimate(mixed([(sign, [at["test"]["clips"] for at in side.measured]) for sign, side in sides]), False)[
-            1:
-        ]
+        return estimate(mixed([(sign, [at["test"]["clips"] for at in side.measured]) for sign, side in sides]), False)
 
 
 def _twin(result: Result) -> dict[str, object]:
@@ -112,7 +111,6 @@ class Frontier:
     def table(self, suffix: str) -> Table:
         reference, rows = self.reference, []
         for point in self.points:
-            change = point.accuracy("test") - reference.accuracy("test")
             rows.append(
                 [
                     point.label,
@@ -120,8 +118,8 @@ class Frontier:
                     f"{point.fps:.0f}",
                     f"{point.fps / reference.fps:.2f}",
                     f"{point.accuracy('val'):.1f}",
-                    "{:.1f} [{:.1f}, {:.1f}]".format(point.accuracy("test"), *point.interval()),
-                    "{:+.1f} [{:+.1f}, {:+.1f}]".format(change, *point.interval(reference)),
+                    point.on_test().text(),
+                    point.on_test(reference).text("+"),
                     *(f"{point.accuracy('test', rate):.1f}" for rate in self.rates),
                     *([f"{point.accuracy('noisy'):.1f}"] if self.noise else []),
                     str(len(point.runs)),
@@ -131,7 +129,7 @@ class Frontier:
         header += [f"{rate} frames/s clips" for rate in self.rates] + [f"Noise {self.noise:g}"] * bool(self.noise)
         caption = (
             f"{describe_setting(self.model)} Accuracy is {self.metric}, "
-            "averaged over seeds, with 95% intervals from a bootstrap over clips. "
+            f"averaged over seeds. {describe_intervals(self.model['clips'])} "
             f"Speed-up and change are against {reference.label}. "
             "Best: no faster method matches it on validation."
         )

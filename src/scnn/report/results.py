@@ -25,6 +25,16 @@ def _from_format_1(result: Result) -> Result:
     return result | {"format": 2, "task": "box", "scheme": "snippet", "objective": "mean_iou", "choices": choices}
 
 
+def _completed(result: Result) -> Result:
+    """Fill in what release 0.2.0 did not store, and give its scores the names that they have today."""
+    result = {"metric": BOX_METRIC} | result
+    if "presence" in result and not result["presence"]["absent_frames"]:
+        result["presence"]["false_alarms"] = None
+    if "median_error" in result and "tracknet" not in result:
+        result["tracknet"] = result.pop("presence")
+    return result
+
+
 def read_results(outputs: Path) -> tuple[list[Result], list[str]]:
     """The finished runs under a folder, and a line for each file that could not be used."""
     if not outputs.is_dir():
@@ -40,7 +50,7 @@ def read_results(outputs: Path) -> tuple[list[Result], list[str]]:
                 raise ValueError(f"it has format {result['format']}, and this release reads {FORMAT}")
             if absent := [key for key in REQUIRED if key not in result]:
                 raise ValueError(f"it has no {absent[0]}")
-            result = {"metric": BOX_METRIC} | result
+            result = _completed(result)
             folder = path.parents[2] if path.parent.parent.name == "measurements" else path.parent
             results.setdefault(
                 digest(result), result | {"folder": folder.name, "path": str(folder)}

@@ -22,7 +22,14 @@ def describe_size(result: Result) -> str:
 
 def describe_data(result: Result) -> str:
     place = f" at {Path(result['data_root']).name}" if result["data_root"] else ""
+    if result.get("labels_are_predictions"):
+        place += " with a detector's output as labels"
     return f"data={result['data']}{place}{' (synthetic)' * result['synthetic']}, {result['split']}"
+
+
+def _precision_and_recall(scores: Result) -> str:
+    names = {"precision": "precision", "recall": "recall", "f1": "F1"}
+    return ", ".join(f"{name} {scores[key]:.1f}" for key, name in names.items() if scores[key] is not None)
 
 
 def accuracy_lines(result: Result) -> list[str]:
@@ -31,12 +38,12 @@ def accuracy_lines(result: Result) -> list[str]:
         f"mAP {result['map']:.1f}, {', '.join(others)}; on {result['frames']} frames. mAP is {result['metric']}",
         "by category: " + ", ".join(f"{one_line(name)} {value:.1f}" for name, value in result["categories"].items()),
     ]
-    if own := result.get("presence"):
-        alarms = f"{own['false_alarms']:.1f}% of {own['absent_frames']} frames without a target"
-        lines.append(
-            f"from confidence {own['threshold']:.2f}: precision {own['precision']:.1f}, recall {own['recall']:.1f}, "
-            f"F1 {own['f1']:.1f}; false alarms in {alarms}"
-        )
+    if presence := result.get("presence"):
+        lines.append(f"from confidence {presence['threshold']:.2f}: {_precision_and_recall(presence)}")
+        if absent := presence["absent_frames"]:
+            lines[-1] += f"; false alarms in {presence['false_alarms']:.1f}% of {absent} frames without a target"
+    if tracknet := result.get("tracknet"):
+        lines.append(f"as TrackNet counts, where a wrong point is no miss: {_precision_and_recall(tracknet)}")
     for name, scores in result["blind"].items():
         others = [wording.format(scores[key]) for key, wording in SCORES.items() if key in scores]
         lines.append(f"blind guess, {GUESSES.get(name, name)}: mAP {scores['map']:.1f}, {', '.join(others)}")

@@ -18,6 +18,15 @@ Writer = Callable[[Any, Tensor, Sequence[Any]], None]  # a frame, its detection,
 Opener = Callable[[Path], AbstractContextManager[Writer]]
 
 
+def confidence_text(confidence: float) -> str:
+    """Write a confidence to four decimals. It never rounds to 0 or 1, which would make the row a label's.
+
+    >>> confidence_text(0.25), confidence_text(0.99999)
+    ('0.2500', '0.9999')
+    """
+    return f"{min(max(confidence, 0.0001), 0.9999):.4f}"
+
+
 class Head(nn.Module, ABC):
     """From feature maps [F, C, H, W] to a task's raw output. It is built with the maps' [C, H, W].
 

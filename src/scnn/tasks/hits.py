@@ -20,7 +20,7 @@ def hit_scores(judged: Sequence[tuple[Labelled, Tensor]]) -> Scores:
     for labels, hits in judged:
         if len(hits):
             by_category.setdefault(labels.category, []).append(hits)
-            about = {"frame_rate": labels.frame_rate, "category": labels.category}
+            about = {"frame_rate": labels.frame_rate, "category": labels.category, "video": labels.video}
             clip = clips.setdefault(labels.clip, {"frames": 0, "hits": 0} | about)
             clip["frames"] += len(hits)
             clip["hits"] += int(hits.sum())

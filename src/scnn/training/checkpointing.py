@@ -12,6 +12,7 @@ from pytorch_lightning.plugins.io import TorchCheckpointIO
 from scnn.errors import UserError, first_line
 from scnn.files import atomic
 from scnn.model.checkpoint import Checkpoint as Stored
+from scnn.training.history import History
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
@@ -26,6 +27,13 @@ class AtomicCheckpointIO(TorchCheckpointIO):
             raise UserError(f"cannot write {path}: {reason}. The same command resumes the run") from error
 
 
+def _save_history(trainer: Trainer) -> None:
+    """Write the logged rows before the checkpoint: a training that resumes from it does not log them again."""
+    for logger in trainer.loggers:
+        if isinstance(logger, History):
+            logger.finalize("running")
+
+
 class Last(Checkpoint):
     """Saves the end of each epoch, where a training resumes."""
 
@@ -33,6 +41,7 @@ class Last(Checkpoint):
         self.last = last
 
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
+        _save_history(trainer)
         trainer.save_checkpoint(self.last, weights_only=False)
 
     def on_validation_end(self, trainer: Trainer, module: Any) -> None:
@@ -60,17 +69,32 @@ class BestAndLast(Last):
 
 
 class Handover(Last):
-    """Ends a training after a share of its steps, and saves it there for others to go on with."""
+    """Ends a training after a share of its steps, and saves it there for others to go on with.
+
+    Lightning logs a step only after its hooks, so the file gets its name once the training has ended.
+    """
 
     def __init__(self, path: Path, last: Path, share: float) -> None:
         self.path, self.last, self.share, self.saved = path, last, share, False
+        self.pending = path.with_suffix(".pending")
+
+    def _save(self, trainer: Trainer) -> None:
+        if not self.saved:
+            self.saved = True
+            trainer.save_checkpoint(self.pending, weights_only=False)
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
-        if not self.saved and trainer.global_step >= max(1, int(self.share * trainer.estimated_stepping_batches)):
-            self.on_train_end(trainer)
+        if trainer.global_step >= max(1, int(self.share * trainer.estimated_stepping_batches)):
+            self._save(trainer)
             trainer.should_stop = True
 
-    def on_train_end(self, trainer: Trainer, module: Any = None) -> None:
-        if not self.saved:  # a callback of the user's may end it sooner
-            self.saved = True
-            trainer.save_checkpoint(self.path, weights_only=False)
+    def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
+        if not self.saved:  # resuming from here would train a step too many
+            super().on_train_epoch_end(trainer, module)
+
+    def on_train_end(self, trainer: Trainer, module: Any) -> None:
+        self._save(trainer)  # a callback of the user's may have ended it sooner
+        _save_history(trainer)
+        if trainer.is_global_zero:
+            self.pending.replace(self.path)
+        trainer.strategy.barrier()

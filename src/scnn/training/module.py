@@ -22,7 +22,6 @@ from scnn.model.detector import Detector
 from scnn.model.spec import DetectorSpec
 from scnn.network.weights import load_exactly
 from scnn.schemes.streaming import Detect, Frame, Passes, stacked
-from scnn.targets import require_trust
 from scnn.training.gathering import Gathered
 from scnn.training.loss import Loss
 from scnn.training.optimising import Optimising
@@ -56,9 +55,8 @@ class DetectorModule(LightningModule):
         cls, checkpoint_path: Any, map_location: Any = "cpu", *, trust: bool = False, **changes: Any
     ) -> Self:
         """As Lightning's, but it opens every released format, and calls a part of the user's only with `trust`."""
-        stored = Checkpoint.read(Path(checkpoint_path))
+        stored = Checkpoint.read(Path(checkpoint_path), trust)
         settings = stored.stored.get("hyper_parameters", {})
-        require_trust([asdict(stored.spec), settings], trust)
         strict, _ = changes.pop("strict", True), changes.pop("weights_only", None)
         module = cls(**{"spec": stored.spec} | settings | changes)
         module.restore(stored, strict is not False)

@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from scnn.data.formats.predictions import is_confidence
 from scnn.data.formats.tree import Tree
 from scnn.data.labels import Labels, Row, Shape, checked_box
 from scnn.errors import UserError
@@ -16,6 +17,9 @@ def claim(document: Any, path: Path, tree: Tree) -> bool:
     by_image: dict[Any, list[dict[str, Any]]] = {image["id"]: [] for image in images}
     if any("bbox" not in own for own in document["annotations"][:1]):
         return False  # captions, or other annotations without boxes
+    if not tree.reads_predictions and any(is_confidence(row.get("score")) for row in document["annotations"]):
+        tree.predictions.add(path)
+        return True
     for own in document["annotations"]:
         if own["image_id"] not in by_image:
             raise UserError(f"an annotation is on image {own['image_id']}, which the file does not list")

@@ -23,12 +23,13 @@ SPELLINGS = {
     "visible": "visible visibility ball exist",
     "state": "state",
     "counts": "conf",  # MOT's flag
+    "confidence": "confidence score probability likelihood",
     "id": "id trackid track objectid",
     "label": "label class category classname labelname",
     "sequence": "sequence",
 }
 COLUMN_OF = {spelling: column for column, spellings in SPELLINGS.items() for spelling in spellings.split()}
-TEXT_COLUMNS = ("file", "id", "label", "state", "sequence")
+TEXT_COLUMNS = ("file", "id", "label", "state", "sequence", "confidence")
 
 Line = tuple[int, str]
 

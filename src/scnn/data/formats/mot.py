@@ -9,6 +9,7 @@ from scnn.data.formats.columns import Line, number, refuse_grouped_thousands, sp
 from scnn.data.labels import Labels, Row, Shape, checked_box
 from scnn.errors import UserError
 
+SAMPLED_ROWS = 200  # that tell MOT from other tables
 CLASSES = (
     "pedestrian,person on vehicle,car,bicycle,motorbike,non-motorised vehicle,static person,distractor,occluder,"
     "occluder on the ground,full occluder,reflection,crowd"

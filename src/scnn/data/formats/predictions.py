@@ -1,48 +1,49 @@
-"""Telling a detector's untouched output from labels, wherever it was copied and whatever it is now called."""
+"""Telling a detector's output from labels: its rows have confidences other than 0 and 1."""
 
-import re
-import zlib
-from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from scnn.data.formats.columns import split_fields
+from scnn.data.formats import mot
+from scnn.data.formats.columns import header_of, number, split_fields
 from scnn.data.formats.files import read_text
 from scnn.errors import UserError
-from scnn.files import content_digest
+
+FLAGS = (0, 1, -1)  # MOT writes -1 where it has no value
+MOT_CONFIDENCE = 6
+LAST_OF_SIX = 5  # as in YOLO's `class cx cy w h confidence`
 
 
-def signed(confidence: float, others: Sequence[float]) -> str:
-    """The confidence to four decimals, then three check digits of the row's other numbers.
+def is_confidence(value: object) -> bool:
+    """Tell whether a cell holds a number that no label would have.
 
-    They survive a spreadsheet, which a checksum of the bytes would not.
-
-    >>> signed(0.25, [1, 2.5])
-    '0.2500749'
+    >>> [is_confidence(cell) for cell in ("0,87", "87%", "1.0", "-1", "", "high")]
+    [True, True, False, False, False, False]
     """
-    check = zlib.crc32(",".join(f"{value + 0.0:.2f}" for value in others).encode()) % 999 + 1
-    return f"{min(confidence, 0.9999):.4f}{check:03}"
+    with suppress(UserError):
+        parsed = number(str(value).rstrip("% "))
+        return parsed == parsed and parsed not in FLAGS
+    return False
 
 
-def is_unedited_prediction(path: Path) -> bool:
+def is_detector_output(path: Path) -> bool:
+    """Tell whether any row of a text table has a confidence. A file that cannot be read is left to its reader."""
     try:
-        with path.open("rb") as file:
-            if b"confidence" not in file.read(1000).replace(b"\0", b""):
-                return False
-        seal = path.with_name(".boxes.digest")  # release 0.1.0 wrote this instead of check digits
-        if seal.exists() and seal.read_text() == content_digest(path):
-            return True
-        lines = [line for line in read_text(path).splitlines() if line.strip(" \t,;")]
-        start = next(index for index, line in enumerate(lines) if "confidence" in line)
-        header, *rows = map(split_fields, lines[start:])
-        return bool(rows) and all(_is_signed(dict(zip(header, row, strict=False))) for row in rows)
-    except (OSError, UserError, ValueError, KeyError, StopIteration):
+        lines = [(at, line) for at, line in enumerate(read_text(path).splitlines(), 1) if line.strip(' \t,;"')]
+        columns, data = header_of([(at, line) for at, line in lines if not line.startswith("sep=")])
+    except UserError:
         return False
+    if columns and "confidence" in columns and not data:  # a detector that found nothing
+        return True
+    places = _confidence_columns(path, columns, [split_fields(line) for _, line in data[: mot.SAMPLED_ROWS]])
+    rows = (split_fields(line, min(4, len(columns or "xywh"))) for _, line in data) if places else ()
+    return any(map(is_confidence, {row[place] for row in rows for place in places if place < len(row)}))
 
 
-def signed_numbers(row: dict[str, str]) -> list[float]:
-    return [float(row[name].replace(",", ".")) for name in ("frame", "x", "y", "w", "h", "visible") if name in row]
-
-
-def _is_signed(row: dict[str, str]) -> bool:
-    written = f"{float(row['confidence'].replace(',', '.')):.7f}"
-    return bool(re.fullmatch(r"0\.\d{7}", written)) and signed(float(written[:6]), signed_numbers(row)) == written
+def _confidence_columns(path: Path, columns: list[str] | None, first_rows: list[list[str]]) -> list[int]:
+    if columns is not None:
+        return [place for place, column in enumerate(columns) if column in ("confidence", "counts")]
+    if first_rows and mot.is_mot(path, first_rows):
+        return [MOT_CONFIDENCE]
+    if any(len(row) == LAST_OF_SIX + 1 and row[-1].startswith(("0.", "0,")) for row in first_rows):
+        return [LAST_OF_SIX]
+    return []

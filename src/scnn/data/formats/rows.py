@@ -50,7 +50,7 @@ def read_rows(path: Path, shape: Shape, hidden: np.ndarray | None = None, classe
     with reading(path, "labels"):
         filled = [own for own in lines if own[1].strip(' \t,;"')]
         columns, data = header_of(filled)
-        if columns is None and data and mot.is_mot(path, [split_fields(line) for _, line in data[:200]]):
+        if columns is None and data and mot.is_mot(path, [split_fields(line) for _, line in data[: mot.SAMPLED_ROWS]]):
             return mot.read_mot(path, data, shape, classes)
         if not {"frame", "file"} & set(columns or ()) and len(data) != shape.frames:
             # Rows of empty cells hold a hidden target's place, unless they only pad the sheet.

@@ -9,9 +9,10 @@ from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
-from scnn.data.clip import Entry, Listing
+from scnn.data.clip import Entry, Listing, video_of
 from scnn.data.footage import IMAGE_SUFFIXES, image_names, natural_key
 from scnn.data.formats.files import reading
+from scnn.data.formats.predictions import is_detector_output
 from scnn.data.formats.walking import TEXT_SUFFIXES, name_within, walk
 from scnn.data.labels import Labels, Row, Shape
 from scnn.data.video import VIDEO_SUFFIXES, is_video
@@ -19,8 +20,6 @@ from scnn.errors import UserError
 
 FRAME_FOLDERS = ("img", "img1", "color", "imgs", "images", "frames")
 LABEL_SUFFIXES = (*TEXT_SUFFIXES, ".json", ".xml")
-# `car16_2` is part 2 of video `car16`, but `flight_2` is a video of its own.
-PART = re.compile(r"(.*[^\W\d_]\d+)_\d{1,2}")
 USUAL_FOLDER = re.compile(r"(^|/)(im(g|age)s?|jpegimages|frames|data)(/|$)", re.IGNORECASE)
 Reader = Callable[[Shape], Labels]
 
@@ -58,7 +57,7 @@ def closest(path: Path, candidates: Sequence[Any], place: Callable[[Any], Path] 
 class Tree:
     def __init__(self, root: Path) -> None:
         self.root, self.listing = root, Listing([], [], [])
-        self.files = dict(walk(root, self.listing.problems, self.listing.notes))
+        self.files = dict(walk(root, self.listing.problems))
         self.footage: list[Footage] = []
         labelled = {
             name.rpartition(".")[0]
@@ -83,8 +82,19 @@ class Tree:
                 self.below.setdefault(folder, []).append(own)
             self.named.setdefault(plain(own.home.name), []).append(own)
         self.used: set[Path] = set()  # label files
+        # A detector's output counts as used, so that no reader takes it before `admit_predictions`.
+        self.predictions = set(filter(is_detector_output, self.unused(TEXT_SUFFIXES)))
+        self.used |= self.predictions
+        self.reads_predictions = False
+        self.has_labels: set[Path] = set()  # the sources that had labels before predictions were admitted
         self.documented: dict[Path, int] = {}  # the place among the entries of footage that a document labels
         self.claims: dict[Path, str] = {}  # by the footage's source, its first label file
+
+    def admit_predictions(self) -> None:
+        """Offer a detector's output to the readers, for the footage that has no labels yet."""
+        self.used -= self.predictions
+        self.reads_predictions = True
+        self.has_labels = set(self.claims)
 
     def unused(self, suffixes: tuple[str, ...]) -> list[Path]:
         paths = (
@@ -100,6 +110,8 @@ class Tree:
         is_document = isinstance(files, Path) and not files.name.lower().endswith(TEXT_SUFFIXES)
         files = [files] if isinstance(files, Path) else files
         self.used.update(files)
+        if footage.source in self.has_labels:
+            return
         entries, earlier = self.listing.entries, self.claims.get(footage.source)
         if is_document and (place := self.documented.get(footage.source)) is not None:  # as train's and val's files do
             both = partial(_joined, entries[place].read_labels, _Named(read, files[0]), f"{earlier} and {files[0]}")
@@ -117,8 +129,8 @@ class Tree:
             self.documented[footage.source] = len(entries)
         self.claims[footage.source] = str(files[0])
         home = footage.home if footage.home.is_relative_to(self.root) else self.root
-        name, part = name_within(self.root, home), PART.fullmatch(home.name)
-        video = name.removesuffix(home.name) + part[1] if part and not target else name
+        name = name_within(self.root, home)
+        video = name if target else video_of(name)
         usual: dict[str, Any] = {
             "category": (home if home == self.root else home.parent).name,
             "images": footage.images,
@@ -201,7 +213,7 @@ class Tree:
             for folder in (source, *(twin for key in keys for twin in twins.get(key, []))):
                 named = (stems[folder].get(name.rpartition(".")[0]) for name in footage.images)
                 files = [(frame, folder / name) for frame, name in enumerate(named) if name]
-                if files and source not in self.claims and files[0][1] not in self.used:
+                if files and source not in self.claims and self.used.isdisjoint(path for _, path in files):
                     yield footage, files
 
     def nearest_above(self, folder: Path, names: Sequence[str]) -> Path | None:

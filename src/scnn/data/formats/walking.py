@@ -6,14 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from scnn.data.footage import is_clutter, natural_key
-from scnn.data.predictions import is_unedited_prediction
 from scnn.publishing import is_untouched, read_ledger
 
 CACHE_TAG = "CACHEDIR.TAG"
 TEXT_SUFFIXES = (".txt", ".csv", ".tsv")
 
 
-def walk(root: Path, problems: list[str], notes: list[str]) -> Iterator[tuple[Path, list[str]]]:
+def walk(root: Path, problems: list[str]) -> Iterator[tuple[Path, list[str]]]:
     """Each folder with its files' names. Links are followed, but no folder is visited twice."""
     seen: set[str] = set()
 
@@ -27,22 +26,19 @@ def walk(root: Path, problems: list[str], notes: list[str]) -> Iterator[tuple[Pa
             continue
         seen.add(real)
         folders[:] = sorted((name for name in folders if not is_clutter(name)), key=natural_key)
-        yield Path(folder), _without_output(Path(folder), [name for name in files if not is_clutter(name)], notes)
+        yield Path(folder), _without_output(Path(folder), [name for name in files if not is_clutter(name)])
 
 
-def _without_output(folder: Path, names: list[str], notes: list[str]) -> list[str]:
-    """What scnn wrote is no data. A prediction becomes labels only once someone has corrected it."""
-    written, kept = read_ledger(folder), []
-    for name in names:
+def _without_output(folder: Path, names: list[str]) -> list[str]:
+    """What scnn wrote is no data, except a prediction's rows and a table that the user has edited since."""
+    written = read_ledger(folder)
+
+    def may_be_labels(name: str) -> bool:
         if not name.lower().endswith(TEXT_SUFFIXES):
-            kept += [name] * (name not in written)
-        elif name in written and written[name]["by"] != "predict" and is_untouched(folder / name, written):
-            continue
-        elif is_unedited_prediction(folder / name):
-            notes.append(f"{folder / name}: not read, it is a prediction that nobody has corrected")
-        else:
-            kept.append(name)
-    return kept
+            return False
+        return written[name]["by"] == "predict" or not is_untouched(folder / name, written)
+
+    return [name for name in names if name not in written or may_be_labels(name)]
 
 
 def leading_letters(name: str) -> str:

@@ -49,9 +49,8 @@ def _row(frame: int, line: str, names: dict[int, str], keypoints: bool, shape: S
     kind, *values = map(number, line.split())
     track = ""
     if len(values) == 5 and not keypoints:  # a tracker adds an id, and a detector its confidence
-        if not values[4].is_integer():
-            raise UserError("its sixth number is a confidence, so it is a prediction and no label")
-        track = f"{values.pop():.0f}"
+        last = values.pop()
+        track = f"{last:.0f}" if last.is_integer() else ""
     values = values[:4] if keypoints else values
     if not kind.is_integer() or len(values) < 4 or len(values) % 2 or not all(-0.5 <= value <= 1.5 for value in values):
         raise UserError("not a class and then cx, cy, w, h in fractions of the frame")

@@ -16,7 +16,7 @@ def find(root: Path) -> Listing:
     if (root / "data_training").is_dir():
         root = root / "data_training"
     listing = Listing([], [], [])
-    for folder, files in walk(root, listing.problems, listing.notes):
+    for folder, files in walk(root, listing.problems):
         images = {name.rpartition(".")[0]: name for name in image_names(files)}
         annotations = {name[:-4]: name for name in files if name.lower().endswith(".xml")}
         if not annotations:

@@ -39,7 +39,7 @@ def find(tree: Tree) -> None:
             footage = videos[0]
         if footage is not None and not (truths[0].lower() == "labels.txt" and _names_classes(folder / truths[0])):
             _add(tree, home, folder, truths, footage)
-        elif truths[0][0] not in "lLaA":
+        elif truths[0][0] not in "lLaA" and folder / truths[0] not in tree.predictions:
             (tree.listing.notes if truths[0] in read_ledger(folder) else tree.listing.problems).append(
                 f"{folder / truths[0]}: no frames beside it or in img/, and no video of the same stem"
             )

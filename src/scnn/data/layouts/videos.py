@@ -13,12 +13,14 @@ from scnn.errors import UserError
 DOCUMENTS = {"CVAT": cvat, "COCO": coco, "Anti-UAV": anti_uav, "Label Studio": label_studio}
 
 
-def find(root: Path) -> Listing:
+def find(root: Path, predictions: bool = False) -> Listing:
+    """List the labelled footage under a folder. With `predictions`, a detector's output serves where labels lack."""
     tree = Tree(root)
-    for finder in (named_files.beside_videos, tracking_sets.find, voc.find, yolo.find):
-        finder(tree)
-    unread = _claim_documents(tree)
-    named_files.in_other_folders(tree)
+    unread = _claim_footage(tree)
+    if predictions:
+        tree.admit_predictions()
+        unread += _claim_footage(tree)
+    tree.listing.notes[:0] = _unread_predictions(tree)
     entries, problems, notes = tree.listing
     bare = [own for own in tree.footage if own.source not in tree.claims and len(own.images) != 1]
     # A file that cannot be used stops the run only if some footage near it is left without labels.
@@ -31,7 +33,30 @@ def find(root: Path) -> Listing:
     with_videos = {own.source.parent for own in tree.footage if not own.images}
     orphans = [path for path in tree.unused((".txt", ".csv", ".tsv")) if path.parent in with_videos]
     notes += [f"{path}: not read, no video of the same stem" for path in orphans]
-    return Listing(sorted(entries, key=_order), problems, notes)
+    return Listing(sorted(entries, key=_order), list(dict.fromkeys(problems)), list(dict.fromkeys(notes)))
+
+
+def _claim_footage(tree: Tree) -> list[tuple[Path, str]]:
+    """Let each reader take the files of its format. Return the documents that could not be read, with the reason."""
+    for finder in (named_files.beside_videos, tracking_sets.find, voc.find, yolo.find):
+        finder(tree)
+    unread = _claim_documents(tree)
+    named_files.in_other_folders(tree)
+    return unread
+
+
+def _unread_predictions(tree: Tree) -> list[str]:
+    """Write one note for each folder, since YOLO has a file for each frame."""
+    read = {Path(file) for entry in tree.listing.entries for file in entry.label_files}
+    advice = "" if tree.reads_predictions else " It serves as labels only with data.predictions=true"
+    by_folder: dict[Path, list[Path]] = {}
+    for path in sorted(tree.predictions - read):
+        by_folder.setdefault(path.parent, []).append(path)
+    notes = []
+    for first, *others in by_folder.values():
+        files = f"{first} and {len(others)} more" if others else first
+        notes.append(f"{files}: not read, a detector's output, with confidences other than 0 and 1.{advice}")
+    return notes
 
 
 def _order(entry: Entry) -> tuple[object, ...]:

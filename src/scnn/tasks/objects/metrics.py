@@ -9,7 +9,7 @@ from torch import Tensor
 from scnn.tasks.base import Labelled, Scores
 from scnn.tasks.objects.coco import Evaluation, documents
 from scnn.tasks.objects.columns import CONFIDENCE, IGNORED
-from scnn.tasks.presence import presence
+from scnn.tasks.presence import percentage, presence
 
 Found = Sequence[tuple[Labelled, Tensor]]
 HALF = slice(0, 1)
@@ -39,13 +39,14 @@ def scores(found: Found, classes: Sequence[str], threshold: float) -> Scores:
     confidence, right, present = judged(whole)
     empty, threshold = _counts(found) == 0, max(threshold, 1e-9)
     shown = torch.cat([(own[labels.labelled, :, CONFIDENCE] >= threshold).any(1) for labels, own in found])
-    alarms = {"false_alarms": 100 * int((shown & empty).sum()) / max(1, int(empty.sum()))}
-    clips = {}
+    alarms = {"false_alarms": percentage(int((shown & empty).sum()), int(empty.sum()))}
+    clips: Scores = {}
     for name in dict.fromkeys(labels.clip for labels, _ in found):
         own = [item for item in found if item[0].clip == name]
         if (counts := _counts(own)).any():
             share = fmean(evaluated(own, classes, only_half=True).by_class(HALF).values()) / 100
             clips[name] = {"frames": len(counts), "hits": share * len(counts), "frame_rate": own[0][0].frame_rate}
+            clips[name]["video"] = own[0][0].video
     return {
         "metric": "COCO's AP50",
         "clip_metric": "each clip's AP50, averaged by their frames",

@@ -14,7 +14,7 @@ from scnn.tasks.box.task import Detection
 from scnn.tasks.hits import hit_scores
 from scnn.tasks.point.head import Matched, PointHead
 from scnn.tasks.point.tracking import LONGEST_GAP, linked
-from scnn.tasks.presence import best_threshold, presence
+from scnn.tasks.presence import best_threshold, precision_and_recall, presence
 
 CANDIDATES = 5
 
@@ -84,12 +84,18 @@ class PointTask(Task):
         return hit_scores([(labels, self._hits(labels, own)[has_target(labels.targets)]) for labels, own in found]) | {
             "metric": f"the share of points within 1/{1 / self.tolerance:.4g} of the frame's width",
             "median_error": errors.nanmedian().item(),
-            "presence": presence(*self._judged(found), self.threshold, misplaced_are_missed=False),
+            "presence": presence(*self._judged(found), self.threshold),
+            "tracknet": self._as_tracknet_counts(*self._judged(found)),
         }
 
+    def _as_tracknet_counts(self, confidence: Tensor, right: Tensor, present: Tensor) -> Scores:
+        """TrackNet counts a target as missed only if no point is shown, so a wrong point costs it no recall."""
+        shown = confidence >= self.threshold
+        hits, missed = int((shown & right).sum()), int((present & ~shown).sum())
+        return precision_and_recall(hits, int(shown.sum()), hits + missed)
+
     def choose_threshold(self, found: Sequence[tuple[Labelled, Tensor]]) -> float:
-        confidence, right, present = self._judged(found)
-        return best_threshold(confidence, right, present, misplaced_are_missed=False)
+        return best_threshold(*self._judged(found))
 
     def records(self, frame: int, time: float, detection: Tensor, size: tuple[int, int]) -> Sequence[Any]:
         x, y, confidence = detection.tolist()
