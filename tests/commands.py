@@ -1,6 +1,7 @@
 """Running the commands, and reading what they leave."""
 
 import json
+import os
 import struct
 import subprocess
 import sys
@@ -10,7 +11,13 @@ from pathlib import Path
 import pytest
 from wandb.proto import wandb_internal_pb2
 
+from scnn.api.arguments import Arguments
 from scnn.cli.main import main
+from scnn.experiment.config.compose import Composer
+from scnn.experiment.config.facts import forget_files
+from scnn.experiment.config.overrides import first_value
+from scnn.experiment.run import prepare_run
+from scnn.experiment.sweep import plan
 from scnn.training.history import read_history
 
 ROOT = Path(__file__).parents[1]
@@ -25,6 +32,7 @@ QUICK = [
     "scoring.skipping=[]",
     "sweep.baseline=false",
     "size.channels=0.125",
+    "backbone.depths=[1,1]",
     "trainer.limit_train_batches=7",
     "size.height=32",
     "size.width=32",
@@ -36,10 +44,15 @@ QUICK = [
 ]
 
 
-def start(*words, **options):
+ANY_BACKBONE = [word for word in QUICK if not word.startswith("backbone.")]
+SHORTCUTS = "callbacks.shortcuts={_target_:shortcuts.InThisProcess}"  # for jobs in processes of their own
+
+
+def start(*words, env=os.environ):
     """`python train.py ...` as a real process."""
     command = [sys.executable, str(ROOT / "train.py"), *map(str, words)]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)
+    env = {**env, "PYTHONPATH": os.pathsep.join(sys.path)}
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=env)
 
 
 def train(*words, status=0, **options):
@@ -119,3 +132,14 @@ def wandb_runs(outputs):
             run["history"] |= values(record.history.item)
         runs.append(run)
     return runs
+
+
+def runs(*overrides, config_dir=None):
+    """The runs that a sweep with these overrides would train."""
+    return [prepare_run(job) for job in jobs(*overrides, config_dir=config_dir)]
+
+
+def jobs(*overrides, config_dir=None):
+    forget_files()
+    composer, given = Composer.of(config_dir), Arguments.parse(overrides, is_training=True).overrides
+    return [planned.job for planned in plan(composer, composer.compose(list(map(first_value, given))), given)]

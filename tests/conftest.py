@@ -17,6 +17,15 @@ def seeded():
     torch.manual_seed(0)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def shortcuts(tmp_path_factory):
+    from shortcuts import take_shortcuts
+
+    base = tmp_path_factory.getbasetemp()
+    os.environ["SCNN_TEST_SHARED"] = str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "shared")
+    take_shortcuts()
+
+
 @pytest.fixture
 def elsewhere(tmp_path, monkeypatch):
     """A working folder outside the checkout. Modules that are imported from it are forgotten afterwards."""

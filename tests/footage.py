@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image
 
 from scnn.data import demo
-from scnn.data.formats.rows import read_rows
 from scnn.data.labels import Shape
+from scnn.data.readers.rows import read_rows
 
 
 def write_video(path, frames, *, times=None, rotation=0, options=None):

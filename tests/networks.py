@@ -1,14 +1,17 @@
 """Small detectors and snippets for the tests."""
 
+from functools import cache
+
 import numpy as np
 import torch
 from torch import nn
 
 from scnn.data import demo
-from scnn.data.footage import resize
 from scnn.model.detector import Detector
 from scnn.model.spec import DetectorSpec
+from scnn.video.frames import resize
 
+rendered = cache(demo.render)
 BACKBONES = {
     "vgg11": {"_target_": "scnn.network.backbones.VGG", "depths": [1, 1, 2, 2, 2]},
     "vgg16": {"_target_": "scnn.network.backbones.VGG", "depths": [2, 2, 3, 3, 3]},
@@ -20,7 +23,7 @@ BACKBONES = {
 
 def snippets(count=1, span=16, side=64):
     """uint8 [count, span, 3, side, side]."""
-    clips = [demo.render("car", seed, span)[0] for seed in range(count)]
+    clips = [rendered("car", seed, span)[0] for seed in range(count)]
     return torch.from_numpy(np.array([[resize(frame, side, side) for frame in clip] for clip in clips])).movedim(-1, 2)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from commands import QUICK, ROOT, call, refusal, results
+from commands import ANY_BACKBONE, ROOT, call, refusal, results
 from footage import write_video
 
 import scnn
@@ -34,7 +34,7 @@ def run_page(trained, tmp_path, elsewhere):
                 exec(code, names)
             else:
                 for _, command, *words in map(shlex.split, code.splitlines()):
-                    call(command, *words, *[*QUICK, "wandb.mode=disabled"] * (command == "train"))
+                    call(command, *words, *[*ANY_BACKBONE, "wandb.mode=disabled"] * (command == "train"))
         return names
 
     return run

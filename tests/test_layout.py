@@ -1,12 +1,13 @@
-"""Imports point one way, and only the two top folders know Hydra."""
+"""Imports point one way, and only the three top folders know Hydra."""
 
 import ast
+import re
 
 import pytest
 from commands import ROOT
 
-FOLDERS = ["canonical", "network", "tasks", "schemes", "model", "engine", "data", "training", "inference"]
-FOLDERS += ["measuring", "report", "experiment", "cli"]
+FOLDERS = ["canonical", "network", "video", "tasks", "schemes", "model", "engine", "data", "inference", "evaluation"]
+FOLDERS += ["training", "report", "experiment", "api", "cli"]
 
 
 def imports(folder):
@@ -17,16 +18,16 @@ def imports(folder):
                 yield from (prefix + alias.name for alias in node.names)
 
 
-@pytest.mark.parametrize("place", range(len(FOLDERS) - 2), ids=FOLDERS[:-2])
+@pytest.mark.parametrize("place", range(len(FOLDERS) - 3), ids=FOLDERS[:-3])
 def test_a_folder_knows_only_those_before_it(place):
     unknown = ("hydra", "omegaconf", *(f"scnn.{name}." for name in FOLDERS[place + 1 :]))
     assert not [name for name in imports(ROOT / "src/scnn" / FOLDERS[place]) if name.startswith(unknown)]
 
 
-@pytest.mark.parametrize("folder", ["engine", "training", "measuring", "inference", "schemes"])
-def test_shared_code_knows_no_particular_task(folder):
-    names = [name for name in imports(ROOT / "src/scnn" / folder) if name.startswith("scnn.tasks.")]
-    assert all(name.startswith("scnn.tasks.base") for name in names)
+@pytest.mark.parametrize("folder", FOLDERS[FOLDERS.index("model") :])
+def test_shared_code_knows_no_particular_task_or_scheme(folder):
+    particular = re.compile(r"scnn\.(tasks\.(box|point|objects)|schemes\.(.*\.)?(Follow|Mean|Snippet|Stack)$)")
+    assert not list(filter(particular.match, imports(ROOT / "src/scnn" / folder)))
 
 
 def test_hydras_internals_are_left_alone():

@@ -7,6 +7,7 @@ from hydra.core.plugins import Plugins
 from hydra.core.utils import JobReturn
 from hydra.plugins.launcher import Launcher
 from hydra.plugins.sweeper import Sweeper
+from typing_extensions import override
 
 
 class SlotLauncher(Launcher):
@@ -15,12 +16,14 @@ class SlotLauncher(Launcher):
     def __init__(self, devices: Sequence[int] | None, jobs_per_device: int, accelerator: str, locks: str) -> None:
         self.slots = (devices, jobs_per_device, accelerator, locks)
 
+    @override
     def setup(self, *, hydra_context: Any, task_function: Any, config: Any) -> None:
-        self.hydra = (hydra_context, task_function, config)
+        self.hydra = (hydra_context, config)
 
+    @override
     def launch(self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int) -> Sequence[JobReturn]:
         from scnn.experiment.devices import Devices
-        from scnn.experiment.launching import launch
+        from scnn.experiment.launcher import launch
 
         return launch(job_overrides, initial_job_idx, Devices(*self.slots), *self.hydra)
 
@@ -31,12 +34,14 @@ class GridSweeper(Sweeper):
     def __init__(self, params: Any) -> None:
         """`params` is read from the config, with the rest of the sweep."""
 
+    @override
     def setup(self, *, hydra_context: Any, task_function: Any, config: Any) -> None:
         self.hydra_context, self.config = hydra_context, config
         self.launcher = Plugins.instance().instantiate_launcher(hydra_context, task_function, config)
 
+    @override
     def sweep(self, arguments: list[str]) -> None:
-        from scnn.experiment.composing import Composer
+        from scnn.experiment.config.compose import Composer
         from scnn.experiment.sweep import plan, run_sweep
 
         assert self.hydra_context is not None and self.config is not None and self.launcher is not None

@@ -1,3 +1,5 @@
+"""`python -m scnn` is the `scnn` command."""
+
 from scnn.cli.main import main
 
 if __name__ == "__main__":

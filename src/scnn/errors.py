@@ -32,15 +32,19 @@ class UserError(ValueError):
 
 
 def first_line(error: BaseException) -> str:
+    """Return the first line of an error's message, or its class's name if it has none."""
     return (str(error).strip() or type(error).__name__).splitlines()[0]
 
 
 def require_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
+    """Refuse a value of the key `name` that is none of the choices."""
     if value not in choices:
         raise UserError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
 
 
 def require_range(name: str, value: object, low: float, high: float = math.inf) -> None:
+    """Refuse a value of the key `name` that is no finite number within these bounds."""
     if not (isinstance(value, int | float) and low <= value <= high and math.isfinite(value)):
-        wanted = f"from {low} to {high}" if high < math.inf else "positive" if low else "0 or more"
+        at_least = "positive" if low else "0 or more"
+        wanted = f"from {low} to {high}" if high < math.inf else at_least
         raise UserError(f"{name} must be {wanted}, not {value}")

@@ -1,4 +1,4 @@
-"""The best path through each frame's candidates, decided a fixed number of frames late."""
+"""The best path through each frame's candidates, decided with a fixed latency."""
 
 from collections import deque
 from typing import Generic, TypeVar
@@ -23,7 +23,10 @@ class Linker(Generic[Item]):
         self.before = np.zeros(0, int)  # the candidate that each of those paths came from
 
     def push(self, item: Item, scores: np.ndarray, costs: np.ndarray | None) -> list[tuple[Item, int]]:
-        """`costs` is [earlier, these], or None at the start. Returns the step that is now decided, with its choice."""
+        """Add a step, and return the one that is now decided with its choice, if there is one.
+
+        `scores` are those of its candidates, and `costs` [earlier, these] those of reaching them, or None at the start.
+        """
         reached = np.zeros((1, len(scores))) if costs is None else self.totals[:, None] - costs
         self.before, totals = reached.argmax(0), reached.max(0) + scores
         self.totals = totals - totals.max()
@@ -35,7 +38,7 @@ class Linker(Generic[Item]):
         return decided
 
     def finish(self) -> list[tuple[Item, int]]:
-        """The undecided steps along the path that now leads."""
+        """Return the undecided steps, each with its choice on the path that now leads."""
         path, choice = [], int(self.totals.argmax()) if self.steps else 0
         for item, before in reversed(self.steps):
             path.append((item, choice))

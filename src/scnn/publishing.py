@@ -21,7 +21,7 @@ class Occupied(UserError):
 
 
 def read_ledger(folder: Path) -> dict[str, Any]:
-    """By file name: what wrote it, the digests that it may have, and whether it is `unique`, as a recording is.
+    """Return, by file name, what wrote it, the digests that it may have, and whether it is `unique`.
 
     A damaged ledger vouches for nothing. A prediction whose entry does not say may be a recording.
     """
@@ -40,6 +40,7 @@ def read_ledger(folder: Path) -> dict[str, Any]:
 
 
 def is_untouched(path: Path, ledger: dict[str, Any]) -> bool:
+    """Tell whether a file is as scnn wrote it."""
     return path.name in ledger and path.is_file() and content_digest(path) in ledger[path.name]["digests"]
 
 
@@ -105,9 +106,11 @@ def _replace(folder: Path, scratch: Path, by: str, overwrite: bool, unique: bool
     _guard(folder, by, new, overwrite)
     ledger = read_ledger(folder)
     # Both versions are vouched for meanwhile, so that a kill leaves nothing that looks edited.
-    both = {name: own | {"digests": own["digests"] + ledger.get(name, own)["digests"]} for name, own in new.items()}
+    both = {}
+    for name, entry in new.items():
+        both[name] = entry | {"digests": entry["digests"] + ledger.get(name, entry)["digests"]}
     write_json(folder / LEDGER, ledger | both)
-    for name in [name for name, own in ledger.items() if own["by"] == by and name not in new]:
+    for name in [name for name, entry in ledger.items() if entry["by"] == by and name not in new]:
         if is_untouched(folder / name, ledger):
             (folder / name).unlink()
             del ledger[name]

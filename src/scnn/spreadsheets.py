@@ -9,13 +9,13 @@ from typing import Any
 NUMBER = re.compile(r"[+-]?\d+(\.\d+)?( ± \d+(\.\d+)?| \[[-+\d., ]+\])?")
 
 
-def csv_text(rows: Iterable[Iterable[Any]]) -> str:
-    def cell(value: Any) -> Any:
-        formula = (
-            isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) and not NUMBER.fullmatch(value)
-        )
-        return f"'{value}" if formula else value
+def _as_text(value: Any) -> Any:
+    starts_a_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if starts_a_formula and not NUMBER.fullmatch(value) else value
 
+
+def csv_text(rows: Iterable[Iterable[Any]]) -> str:
+    """Write rows as CSV, with an apostrophe before each cell that would be run as a formula."""
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(cell, row) for row in rows)
+    csv.writer(text, lineterminator="\n").writerows(map(_as_text, row) for row in rows)
     return text.getvalue()

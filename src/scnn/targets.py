@@ -14,9 +14,10 @@ Description = dict[str, Any]
 
 HYDRA_KEYS = ("_target_", "_args_", "_partial_", "_convert_", "_recursive_")
 # Whole names only: a prefix would let `torchvision.models.resnet.torch.load` through.
-OWN_PARTS = re.compile(r"scnn\.(network\.backbones|tasks\.\w+|schemes)")
+BUILT_IN_PARTS = re.compile(r"scnn\.(network\.backbones|tasks\.\w+|schemes)")
 # Listed here, since importing their module to ask it would cost every prediction a second.
-OWN_DATASETS = re.compile(r"scnn\.data\.sources\.(dac|demo|uav123|videos)")
+BUILT_IN_DATASETS = re.compile(r"scnn\.data\.sources\.(dac|demo|uav123|videos)")
+DEMO = "scnn.data.sources.demo"
 UNTRUSTED = "untrusted "  # no import path has a space
 TORCH_PARTS = {"torch.nn": "Module", "torch.optim": "Optimizer", "torch.optim.lr_scheduler": "LRScheduler"}
 # timm's other arguments can name files, addresses and code to load.
@@ -24,8 +25,8 @@ TIMM_ARGUMENTS = {"_target_", "model_name", "pretrained", "features_only", "out_
 TIMM_ARGUMENTS |= {"num_classes", "global_pool", "drop_rate", "drop_path_rate"}
 
 
-def resolve(description: Any, part: str) -> Any:
-    """The class or function that a description names."""
+def resolve_target(description: Any, part: str) -> Any:
+    """Import the class or function that a description names."""
     if not isinstance(description, Mapping) or "_target_" not in description:
         raise UserError(f"{part} needs a _target_: the class or function that builds it")
     if (name := str(description["_target_"])).startswith(UNTRUSTED):
@@ -42,24 +43,29 @@ def resolve(description: Any, part: str) -> Any:
         ) from error
 
 
-def offered(description: Description, part: str, **values: Any) -> Description:
-    """The description with those of the values that its target takes and that it does not set itself."""
-    target, names = resolve(description, part), set()
-    for function in (
-        [vars(kind)["__init__"] for kind in target.__mro__[:-1] if "__init__" in vars(kind)]
-        if inspect.isclass(target)
-        else [target]
-    ):
+def parameters_of(description: Description, part: str) -> set[str]:
+    """Name the parameters of a description's target, with those that a class hands on to its base by `**kwargs`."""
+    target, names = resolve_target(description, part), set[str]()
+    functions = [target]
+    if inspect.isclass(target):
+        functions = [vars(kind)["__init__"] for kind in target.__mro__[:-1] if "__init__" in vars(kind)]
+    for function in functions:
         parameters = inspect.signature(function).parameters
         names |= set(parameters)
         if not any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values()):
             break
+    return names
+
+
+def offered(description: Description, part: str, **values: Any) -> Description:
+    """Add to a description those of the values that its target takes, unless it sets them itself."""
+    names = parameters_of(description, part)
     return {name: value for name, value in values.items() if name in names} | description
 
 
 def build(description: Any, part: str, *args: Any, kind: type = object) -> Any:
     """Call the target with `args` and then its own arguments. `part` is its key in the config, for messages."""
-    target = resolve(description, part)
+    target = resolve_target(description, part)
     args += tuple(argument(description.get("_args_", []), part))
     kwargs = {key: argument(value, f"{part}.{key}") for key, value in description.items() if key not in HYDRA_KEYS}
     try:
@@ -75,7 +81,7 @@ def build(description: Any, part: str, *args: Any, kind: type = object) -> Any:
 
 
 def argument(value: Any, part: str) -> Any:
-    """The value with each description in it built."""
+    """Return the value with each description in it built."""
     if isinstance(value, list | tuple):
         return [argument(item, part) for item in value]
     if not isinstance(value, Mapping):
@@ -106,13 +112,13 @@ def disarm(contents: Any) -> None:
 
 def _is_supported(description: Mapping[str, Any]) -> bool:
     module, _, name = str(description["_target_"]).rpartition(".")
-    if OWN_DATASETS.fullmatch(f"{module}.{name}"):
+    if BUILT_IN_DATASETS.fullmatch(f"{module}.{name}"):
         return True
-    if OWN_PARTS.fullmatch(module):
+    if BUILT_IN_PARTS.fullmatch(module):
         return name in getattr(_library(module), "__all__", ())
     if module in TORCH_PARTS:
-        found = getattr(_library(module), name, None)
-        return isinstance(found, type) and issubclass(found, getattr(_library(module), TORCH_PARTS[module]))
+        kind = getattr(_library(module), name, None)
+        return isinstance(kind, type) and issubclass(kind, getattr(_library(module), TORCH_PARTS[module]))
     if module == "torchvision.models":
         return name in _library(module).list_models() and "_args_" not in description
     if (module, name) == ("timm", "create_model"):

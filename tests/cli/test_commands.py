@@ -13,6 +13,7 @@ from scnn.data import demo
 
 TINY = [
     "size=demo",
+    "backbone.depths=[1,1]",
     "size.channels=0.125",
     "size.height=32",
     "size.width=32",

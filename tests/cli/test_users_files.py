@@ -14,7 +14,6 @@ from filelock import FileLock
 from footage import write_dataset, write_video
 
 from scnn.data import demo
-from scnn.experiment.parts import open_dataset
 
 TRAIN = ["train", *QUICK, "wandb.mode=disabled"]
 FRAMES = demo.render("car", 7, 40)[0]
@@ -95,7 +94,6 @@ def test_a_second_run_is_kept_out_and_a_killed_one_harms_nothing(commands):
 
 def test_the_cache_can_be_deleted_or_damaged(elsewhere, capsys):
     def again():
-        open_dataset.cache_clear()
         call(*TRAIN)
         assert "already finished" in capsys.readouterr().out
 
@@ -132,7 +130,7 @@ def test_a_failed_checkpoint_write_is_named(elsewhere, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(torch, "save", full)
-    assert ".ckpt: No space left" in refusal(*TRAIN, "scnn.m=null") and not results(Path("outputs"))
+    assert ".ckpt: No space left" in refusal(*TRAIN, "recipe.per_frame_share=0") and not results(Path("outputs"))
 
 
 @pytest.mark.parametrize(

@@ -5,13 +5,17 @@ import numpy as np
 import pytest
 import torch
 from footage import write_images, write_sequence
+from networks import BACKBONES, spec_of
 from PIL import Image
+from pytorch_lightning import Trainer
 
+import scnn
 from scnn.data import crops, demo
 from scnn.data.augmentation import Augmentation
 from scnn.data.cache import FrameCache
 from scnn.data.dataset import Dataset
-from scnn.data.drawing import Drawn, Step
+from scnn.data.module import VideoData
+from scnn.data.sampler import Sampler, Step
 from scnn.errors import UserError
 from scnn.report.inspection import reconstruction_errors
 from scnn.schemes import Snippet, Stack
@@ -59,27 +63,37 @@ def test_a_frame_of_another_size_is_named(opened, tmp_path):
 
 @pytest.mark.parametrize("every", [1, 2])
 def test_snippets_stay_in_the_training_part_and_are_not_padded(opened, every):
-    drawn = Drawn(*opened(), batch_frames=8, batch_snippets=3, scheme=Snippet(N=16), every=every)
-    numbers = [drawn[Step(seed, False)].frames[:, :, 0, 0, 0].int() for seed in range(60)]
+    sampler = Sampler(*opened(), batch_frames=8, batch_snippets=3, scheme=Snippet(N=16), every=every)
+    numbers = [sampler[Step(seed, False)].frames[:, :, 0, 0, 0].int() for seed in range(60)]
     assert all((own.diff() == every).all() and own.max() <= 42 for own in numbers)
     assert {own.shape[1] for own in numbers} == {16, 6 // every + 1}
-    assert drawn[Step(0, True)].frames.shape[:2] == (8, 1)
+    assert sampler[Step(0, True)].frames.shape[:2] == (8, 1)
 
 
 def test_only_labelled_frames_are_drawn_alone_and_each_snippet_holds_one(opened, tmp_path):
     rows = "".join(f"{frame},2,3,8,9\n" for frame in range(0, 60, 10))
     (tmp_path / "data/long/groundtruth_rect.txt").write_text("frame,x,y,w,h\n" + rows)
-    drawn = Drawn(*opened(), batch_frames=8, batch_snippets=3, scheme=Snippet(2, 4), every=1)
-    assert all(drawn[Step(seed, True)].labelled.all() for seed in range(20))
-    snippets = torch.cat([drawn[Step(seed, False)].labelled for seed in range(20)])
+    sampler = Sampler(*opened(), batch_frames=8, batch_snippets=3, scheme=Snippet(2, 4), every=1)
+    assert all(sampler[Step(seed, True)].labelled.all() for seed in range(20))
+    snippets = torch.cat([sampler[Step(seed, False)].labelled for seed in range(20)])
     assert snippets.any(1).all() and not snippets.all()
 
 
 def test_a_stacks_background_is_the_mean_of_a_training_snippet_around_it(opened):
-    drawn = Drawn(*opened(), batch_frames=8, batch_snippets=1, scheme=Stack(4, 8), every=1)
-    for batch in (drawn[Step(seed, False)] for seed in range(20)):
+    sampler = Sampler(*opened(), batch_frames=8, batch_snippets=1, scheme=Stack(4, 8), every=1)
+    for batch in (sampler[Step(seed, False)] for seed in range(20)):
         numbers, means = batch.frames[:, :, 0, 0, 0].float(), batch.background[:, 0, 0, 0, 0].float()
         assert numbers.shape[1] == 4 and ((numbers.mean(1) - means).abs() <= 2.5).all() and means.max() <= 39
+
+
+def test_the_datamodule_extracts_each_snippets_sources_by_ica(cache):
+    dataset = Dataset({"_target_": "scnn.data.sources.demo", "clips": 12}, cache)
+    data = VideoData(dataset, spec_of(BACKBONES["vgg11"], 32, m=4), batch_snippets=3, per_frame_share=0)
+    data.trainer = Trainer(accelerator="cpu", max_epochs=1, logger=False, enable_checkpointing=False)
+    batch = next(iter(data.train_dataloader()))
+    independent, principal = (scnn.extract(batch.frames, 4, ica=ica, seed=batch.seed).sources for ica in (True, False))
+    torch.testing.assert_close(batch.sources.float(), independent, atol=1e-3, rtol=0)
+    assert batch.sources.shape == (3, 16, 4) and (batch.sources.abs() - principal.abs()).abs().max() > 0.1
 
 
 def test_crops_are_drawn_where_something_moves():
@@ -105,10 +119,9 @@ def test_a_crop_keeps_its_box_on_the_target():
     frames = torch.zeros(40, 1, 3, 120, 200, dtype=torch.uint8)
     frames[..., 50:60, 20:36] = 255
     targets = torch.tensor([28 / 200, 55 / 120, 16 / 200, 10 / 120]).repeat(40, 1, 1)
-    size = np.array([200, 120])
-    corners = crops.corners(targets[:, 0, :2].numpy(), size, 64, np.random.default_rng(0))
-    wide = torch.stack([own[..., y : y + 96, x : x + 96] for own, (x, y) in zip(frames, corners, strict=True)])
-    windows, boxes = crops.trimmed(wide, crops.seen_through(targets, size, corners, 96), 64)
+    regions, seen = crops.choose_regions(targets, (120, 200, 3), 64, [], np.random.default_rng(0))
+    wide = torch.stack([example[..., *region] for example, region in zip(frames, regions, strict=True)])
+    windows, boxes = crops.trimmed(wide, seen, 64)
     shown = ~boxes[:, 0, 0].isnan()
     assert windows.shape[2:] == (3, 64, 64) and 10 < shown.sum() < 40
     for image, (x, y, w, h) in zip(windows[shown, 0, 0], 64 * boxes[shown, 0], strict=True):

@@ -9,8 +9,8 @@ from PIL import Image
 
 from scnn.data.cache import FrameCache
 from scnn.data.dataset import index_of
-from scnn.data.video import read_video
 from scnn.inference.sources import frames_of
+from scnn.video.decoding import read_video
 
 FRAMES = np.random.default_rng(0).integers(0, 255, (1, 8, 8, 3), np.uint8).repeat(4, 1).repeat(6, 2).repeat(12, 0)
 

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scnn.data.dataset import index_of
-from scnn.data.formats.files import read_json, read_xml
+from scnn.data.readers.files import read_json, read_xml
 from scnn.errors import UserError
 
 H, U = "hidden", "unlabelled"

@@ -7,10 +7,10 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from scnn.data.clip import Problems
-from scnn.data.formats.files import LARGEST_LABEL_FILE, read_text
-from scnn.data.formats.rows import read_rows
-from scnn.data.formats.voc import read_annotations
 from scnn.data.labels import Shape
+from scnn.data.readers.files import LARGEST_LABEL_FILE, read_text
+from scnn.data.readers.rows import read_rows
+from scnn.data.readers.voc import read_annotations
 from scnn.errors import UserError
 
 position, extent = st.integers(-400, 4000).map(lambda n: n / 4), st.integers(1, 4000).map(lambda n: n / 4)

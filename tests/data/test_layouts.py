@@ -7,11 +7,11 @@ from PIL import Image
 
 from scnn.data import demo
 from scnn.data.dataset import index_of
-from scnn.data.footage import read_image
 from scnn.data.index import check_images
 from scnn.data.splits import split
-from scnn.data.video import read_video
 from scnn.errors import UserError
+from scnn.video.decoding import read_video
+from scnn.video.frames import read_image
 
 FRAMES = demo.render("car", 0, 30)[0][:, :61, :95]
 

@@ -9,18 +9,20 @@ import torch
 from networks import BACKBONES, detector, relative_error, snippets, spec_of
 
 from scnn.canonical.extraction import extract
-from scnn.data.footage import resize
-from scnn.data.video import read_video
 from scnn.engine import fusion, pipelines
-from scnn.engine.endings import Ending
+from scnn.engine.engine import Engine
+from scnn.engine.epilogues import Epilogue
 from scnn.engine.graphs import replayed
 from scnn.engine.operations import Kernels
-from scnn.engine.runner import Engine, Runner, verify
+from scnn.engine.runner import Runner, verify
 from scnn.errors import UserError
 from scnn.model.detector import Detector
+from scnn.video.decoding import read_video
+from scnn.video.frames import resize
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 TOLERANCE = {torch.float32: 1e-4, torch.bfloat16: 2e-2}
+SHALLOW = {"_target_": "scnn.network.backbones.VGG", "depths": [1], "channel_factor": 0.125}
 METHODS = [{"m": 8, "rule": "moments"}, {"m": 8, "rule": "projection"}, {"m": 4, "rule": "projection"}, {"m": None}]
 
 
@@ -102,7 +104,7 @@ def test_bfloat16s_bound_passes_its_rounding_and_fails_a_wrong_kernel(rule, cach
     wanted = features(model, exact(engine), frames)
     rounded = features(model, engine, frames, pipelines.folded(model, torch.bfloat16))
     assert 1e-4 < relative_error(rounded, wanted) < TOLERANCE[torch.bfloat16]
-    monkeypatch.setattr(fusion, "Ending", lambda kernels, bias, *rest: Ending(kernels, 0 * bias, *rest))
+    monkeypatch.setattr(fusion, "Epilogue", lambda kernels, bias, *rest: Epilogue(kernels, 0 * bias, *rest))
     assert relative_error(features(model, engine, frames), wanted) > TOLERANCE[torch.bfloat16]
     with pytest.raises(UserError, match="differs from the plain layers"), engine.active():
         verify(engine.pipeline(model), model, frames, torch.float32)
@@ -110,7 +112,8 @@ def test_bfloat16s_bound_passes_its_rounding_and_fails_a_wrong_kernel(rule, cach
 
 @pytest.mark.parametrize("span,m", [(5, 2), (32, 16), (2, 1)])
 def test_other_spans(span, m, engine):
-    assert_agrees(detector(N=span, m=m, rule="projection"), engine, snippets(1, span))
+    model = Detector(spec_of(SHALLOW | {"depths": [1, 2]}, 32, N=span, m=m, rule="projection")).eval()
+    assert_agrees(model, engine, snippets(1, span, 32))
 
 
 @pytest.mark.parametrize("rule", ["moments", "projection"])
@@ -151,8 +154,7 @@ def test_a_missing_compiler_names_the_way_out(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("method", [METHODS[0], METHODS[2], METHODS[3]], ids=str)
 def test_torch_compile_which_is_a_gpus_default_agrees(method, engine):
-    shallow = {"_target_": "scnn.network.backbones.VGG", "depths": [1], "channel_factor": 0.125}
-    model = Detector(spec_of(shallow, 16, **method)).to(engine.device).eval()
+    model = Detector(spec_of(SHALLOW, 16, **method)).to(engine.device).eval()
     frames = snippets(2, 16, 16).flatten(0, 1).unflatten(0, (-1, model.scheme.span)).to(engine.device)
     with engine.active():
         pipeline = pipelines.inductor(model, engine.dtype, engine.cache)

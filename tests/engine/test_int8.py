@@ -9,10 +9,10 @@ from commands import QUICK, call, refusal, results
 from networks import detector, relative_error, snippets
 from torch import nn
 
-from scnn.engine.calibration import calibration
-from scnn.engine.runner import Engine
-from scnn.measuring import peers
-from scnn.measuring.timing import Held
+from scnn.engine.calibration import calibrate
+from scnn.engine.engine import Engine
+from scnn.evaluation import peers
+from scnn.evaluation.contest import FrameInMemory
 from scnn.model.detector import Detector
 from scnn.model.spec import DetectorSpec
 
@@ -50,7 +50,7 @@ def test_int8_is_near_the_plain_layers_and_needs_its_ranges(scheme, cache, monke
     head = {"_target_": "scnn.tasks.box.GridHead", "hidden": 32}
     model = Detector(DetectorSpec({"_target_": "int8_networks.Net"}, 32, 32, head, scheme=scheme)).eval()
     clips = snippets(3, 16, 32)
-    seen = calibration(model, [[Held(0, frame.movedim(0, -1)) for frame in clip] for clip in clips])
+    seen = calibrate(model, [[FrameInMemory(0, frame.movedim(0, -1)) for frame in clip] for clip in clips])
     frames = clips[:1].flatten(0, 1).unflatten(0, (-1, model.scheme.span))
 
     def error(ranges):
@@ -98,6 +98,6 @@ def test_the_peers_run_the_same_network():
         model.stages.raw(model.stages.encode(frames)),
         list(peers.contenders(model, frames, "float32", pytest.fail)),
     )
-    assert {name.partition(",")[0] for name, *_ in contenders} == {"ONNX Runtime", "OpenVINO"}
-    for _, run, count in contenders:
-        assert relative_error(torch.tensor(run()), wanted[:count]) < 1e-4
+    assert {peer.name.partition(",")[0] for peer in contenders} == {"ONNX Runtime", "OpenVINO"}
+    for peer in contenders:
+        assert relative_error(torch.tensor(peer.call()), wanted[: peer.frames]) < 1e-4

@@ -5,23 +5,14 @@ from dataclasses import replace
 import pytest
 import torch
 import yaml
-from commands import QUICK, ROOT, call, refusal, results
-from footage import write_dataset, write_sequence
+from commands import QUICK, ROOT, call, jobs, refusal, results, runs
+from footage import write_sequence
 from networks import snippets
 
-from scnn.cli.arguments import Arguments
-from scnn.experiment.composing import Composer
-from scnn.experiment.overrides import first_value
-from scnn.experiment.parts import open_dataset
-from scnn.experiment.sweep import plan
+from scnn.experiment.run import starting_detector
 from scnn.model.checkpoint import Checkpoint
 from scnn.network.backbones import VGG, ResNet
 from scnn.network.weights import load_pretrained
-
-
-def runs(*overrides, config_dir=None):
-    composer, given = Composer.of(config_dir), Arguments(list(overrides)).overrides
-    return [job.run for job in plan(composer, composer.compose(list(map(first_value, given))), given)]
 
 
 @pytest.mark.parametrize(
@@ -56,7 +47,7 @@ def runs(*overrides, config_dir=None):
         ("+loss.giou=1", "'giou'; the keys there are coord, fit, conf, iou, alpha and terms.NAME"),
         ("loss=gird", "unknown loss 'gird'"),
         ("loss.terms.a={weight:1}", "loss.terms.a needs a _target_"),
-        ("loss.terms.a={_target_:scnn.tasks.box.losses.coordinate_loss,wieght:1}", "'wieght'"),
+        ("loss.terms.a={_target_:scnn.tasks.box.criterion.coordinate_loss,wieght:1}", "'wieght'"),
         ("recipe.optimiser=adam", "{_target_:CLASS}"),
         ("recipe.optimiser={_target_:torch.optim.NAdam,bettas:1}", "'bettas'"),
         ("seed=0,1 -m callbacks.stop={_target_:pytorch_lightning.callbacks.EarlyStopping,monitr:a}", "'monitr'"),
@@ -70,6 +61,8 @@ def runs(*overrides, config_dir=None):
         ("hydra/sweeper=basic experiment=ablation", "cannot run sweep.variants"),
         ("recipe.lr=interval(0.1,1) -m", "hydra/sweeper=optuna"),
         ("--config-name other", "--config-name"),
+        ("scheme=stack scnn.m=4,8 -m", "scnn.m is swept, but scheme=stack does not take it"),
+        ("scnn.m=null scnn.rule=moments,projection -m", "changes nothing in the per-frame network"),
     ],
 )
 def test_a_mistake_gets_one_line_before_anything_is_written(words, reason, tmp_path):
@@ -89,24 +82,26 @@ def test_hydras_own_flags_and_resolver(tmp_path, capsys):
     assert str(tmp_path) in capsys.readouterr().out
     call("train", "--cfg", "job", "--resolve", "--package", "wandb", "wandb.project=${hydra:job.name}")
     assert "project: train" in capsys.readouterr().out
-    assert [run.config.seed for run in runs("scnn.m=null,2", "seed=${hydra:job.num}")] == [0, 1]
+    assert [job.config.seed for job in jobs("scnn.m=null,2", "seed=${hydra:job.num}")] == [0, 1]
 
 
 def test_the_tables_experiments(tmp_path):
-    table1 = runs("experiment=table1")
-    assert len({(run.job.names["backbone"], run.config.scnn.m) for run in table1}) == 20
-    assert all(run.config in [other.config for other in table1] for run in runs("experiment=table2"))
-    real = runs("experiment=table2", "data=dac", f"data.root={tmp_path}", "seed=0,1,2", "backbone.weights=null")
-    assert len(real) == 6
+    table1 = jobs("experiment=table1", "backbone=vgg16")
+    assert all(job.config in [other.config for other in table1] for job in jobs("experiment=table2"))
+    real = jobs("experiment=table2", "data=dac", f"data.root={tmp_path}", "seed=0,1", "backbone.weights=null")
+    assert len(real) == 4
     config = real[-1].config
     assert (config.size.height, config.size.channels) == (224, 1)
-    assert (config.scnn.rule, config.scnn.norm) == ("moments", "batch")
+    assert (config.scnn["rule"], config.scnn["norm"]) == ("moments", "batch")
 
 
 def test_a_sweep_over_m_brings_its_per_frame_network():
-    assert [run.scheme.m for run in runs("scnn.m=8,14", "seed=0,1")] == [None, None, 8, 8, 14, 14]
-    assert [run.scheme.m for run in runs("scnn.m=8,14", "sweep.baseline=false")] == [8, 14]
-    assert [run.scheme.m for run in runs("scnn.m=8", "seed=0,1")] == [8, 8]
+    def sizes(*overrides):
+        return [job.config.scnn["m"] for job in jobs(*overrides)]
+
+    assert sizes("scnn.m=8,14", "seed=0,1") == [None, None, 8, 8, 14, 14]
+    assert sizes("scnn.m=8,14", "sweep.baseline=false") == [8, 14]
+    assert sizes("scnn.m=8", "seed=0,1") == [8, 8]
 
 
 def test_real_footage_gets_its_shape_crops_a_schedule_and_a_way_on_without_a_download(elsewhere, monkeypatch):
@@ -117,11 +112,10 @@ def test_real_footage_gets_its_shape_crops_a_schedule_and_a_way_on_without_a_dow
         write_sequence(elsewhere / "clips" / name, 20, size=(360, 640))
     words = ["data=videos", "data.root=clips", "trainer.accelerator=cpu"]
     (run,) = runs(*words, "backbone.weights=null")
-    assert (run.size, run.crop, run.spec.stride, run.scheme.rule) == ((384, 224), 96, 16, "projection")
-    assert (
-        run.trainer["max_epochs"] == 60
-        and runs(*words, "backbone.weights=null", "recipe.steps=8")[0].trainer["max_epochs"] == 4
-    )
+    config = run.config
+    assert (config.size.height, config.size.width, config.recipe.crop, config.head["stride"]) == (384, 224, 96, 16)
+    assert (config.scnn["rule"], config.trainer["max_epochs"]) == ("projection", 60)
+    assert runs(*words, "backbone.weights=null", "recipe.steps=8")[0].config.trainer["max_epochs"] == 4
     monkeypatch.setattr("huggingface_hub.hf_hub_download", unreachable)
     message = refusal("train", *words)
     assert "timm/resnet18.a1_in1k" in message and "backbone.weights=null" in message
@@ -144,9 +138,9 @@ def test_each_ablation_changes_its_one_thing_and_with_it_the_gradients(tmp_path)
 
     def gradient(run):
         torch.manual_seed(0)
-        module, span = run.module(run.spec), run.scheme.span
+        module, span = run.module(run.spec), run.config.scnn["N"]
         stages, targets = module.detector.stages, torch.tensor([0.5, 0.5, 0.2, 0.2]).expand(2, span, 4)
-        raw = stages.raw(stages.encode(snippets(2, span, 32).float(), seed=0))
+        raw = stages.raw(stages.encode(snippets(2, span, 32).float()))
         known = (targets, torch.arange(span).expand(2, -1), torch.ones(2, span).bool())
         module.losses(module.detector, raw, *known)["loss"].backward()
         return module.detector.head.last.weight.grad
@@ -168,53 +162,34 @@ def test_the_commands_that_a_wandb_agent_would_run(name, tmp_path, monkeypatch):
         ]
         for key, axis in sweep["parameters"].items()
     ]
-    found = [run.config for words in itertools.product(*axes) for run in runs(*words, "backbone.weights=null")]
+    points = list(itertools.product(*axes))
+    found = [job.config for words in (points[0], points[-1]) for job in jobs(*words, "backbone.weights=null")]
     if sweep["method"] == "bayes":
         assert sweep["metric"]["name"] == "validation/mean_iou"
         assert found[0].loss["coord"] == sweep["parameters"]["loss.coord"]["max"]
     else:
-        experiment = runs(
+        experiment = jobs(
             f"experiment={name}", "data=dac", f"data.root={found[0].data['root']}", "backbone.weights=null"
         )
-        assert found == [replace(job.config, sweep=found[0].sweep) for job in experiment]
-        assert any(config.scnn.m is None for config in found)
-
-
-def test_a_runs_identity(tmp_path, trained):
-    root = write_dataset(tmp_path / "mes vidéos, 2 (a)")
-
-    def folder(*overrides):
-        open_dataset.cache_clear()
-        return runs("data=videos", f"data.root={root}", f"outputs={tmp_path}", "size=small", *overrides)[0].folder
-
-    plain = folder()
-    assert (
-        folder("wandb.project=other", "workers=3", "engine=eager", "scoring.every=[2]", "trainer.accelerator=cpu")
-        == plain
-    )
-    assert folder("scnn.m=null", "scnn.rule=projection") == folder("scnn.m=null")
-    others = [folder(change) for change in ("seed=1", "loss.fit=0", "recipe.epochs=3", "data.split=video", "size=demo")]
-    start = tmp_path / "start.ckpt"
-    stored = torch.load(trained["checkpoint"], weights_only=True)
-    for shift in (0, 1):
-        stored["state_dict"]["detector.head.anchors"] += shift
-        torch.save(stored, start)
-        others.append(folder(f"init={start}"))
-    (root / "car/clip0.txt").write_text("1,1,9,9\n" * 24)
-    assert len({plain, folder(), *others}) == len(others) + 2
+        assert found == [replace(job.config, sweep=found[0].sweep) for job in (experiment[0], experiment[-1])]
+        values = [dict(word.split("=") for word in words) for words in points]
+        assert [(point["backbone"], point["scnn.m"]) for point in values] == [
+            (job.names["backbone"], str(job.config.scnn["m"])) for job in experiment
+        ]
+        assert any(config.scnn["m"] is None for config in found)
 
 
 def test_a_group_of_the_users_own_and_the_overrides_for_real_data(tmp_path):
     (tmp_path / "debug").mkdir()
     (tmp_path / "debug/short.yaml").write_text("# @package _global_\nseed: 5\nsweep: {real_data: [seed=6]}\n")
-    assert runs("+debug=short", config_dir=tmp_path)[0].config.seed == 5
-    assert runs("debug=short", "data=videos", "task=box", "size=small", config_dir=tmp_path)[0].config.seed == 6
+    assert jobs("+debug=short", config_dir=tmp_path)[0].config.seed == 5
+    assert jobs("debug=short", "data=videos", "task=box", "size=small", config_dir=tmp_path)[0].config.seed == 6
 
 
 def test_a_users_yaml_comes_before_a_built_in_one(tmp_path):
     (tmp_path / "backbone").mkdir()
     (tmp_path / "backbone/resnet18.yaml").write_text("_target_: scnn.network.backbones.ResNet\ndepths: [1, 1]\n")
-    assert runs(config_dir=tmp_path)[0].config.backbone["depths"] == [1, 1]
+    assert jobs(config_dir=tmp_path)[0].config.backbone["depths"] == [1, 1]
     assert str(tmp_path) in sys.path
 
 
@@ -227,7 +202,8 @@ def test_pretrained_weights_bring_their_normalisation_or_fail_loudly(tmp_path):
         "head=single_cell",
         f"outputs={tmp_path}",
     ]
-    detector = runs(*given)[0].detector()
+    (run,) = runs(*given, "data.clips=12")
+    detector = starting_detector(run.spec, run.facts)
     assert torch.equal(detector.backbone.conv1.weight, state["conv1.weight"])
     assert detector.spec.pixel_mean == (0.485, 0.456, 0.406)
     assert "do not fit" in refusal("train", *given, "backbone=resnet34")

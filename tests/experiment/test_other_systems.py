@@ -4,18 +4,18 @@ import os
 import socket
 
 import pytest
-from commands import QUICK, results, start, train, wait_for
+from commands import QUICK, SHORTCUTS, results, start, train, wait_for
 
 from scnn.experiment import wandb_runs
 from scnn.experiment.devices import Devices
 
 JOB = {"SLURM_JOB_ID": "7", "SLURM_JOB_NAME": "train", "SLURM_NNODES": "1", "SLURM_NODEID": "0"}
-WORDS = [*QUICK, "wandb.mode=disabled"]
+WORDS = [*QUICK, SHORTCUTS, "wandb.mode=disabled"]
 
 
 def test_a_batch_script_with_eight_tasks_and_no_srun(tmp_path):
     batch = JOB | {"SLURM_NTASKS": "8", "SLURM_PROCID": "0", "SLURM_LOCALID": "0"}
-    train(*WORDS, "scnn.m=null", f"outputs={tmp_path}", env=os.environ | batch)
+    train(*WORDS, "workers=1", f"outputs={tmp_path}", env=os.environ | batch)
     assert len(results(tmp_path)) == 1
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 import yaml
-from commands import QUICK, ROOT, call, curve, refusal, results, train
+from commands import ANY_BACKBONE, QUICK, ROOT, SHORTCUTS, call, curve, refusal, results
 from footage import write_video
 
 from scnn.data import demo
@@ -18,40 +18,53 @@ from scnn.errors import UserError
 from scnn.training.module import DetectorModule
 
 WORDS = ["train", *QUICK, "wandb.mode=disabled", "trainer.log_every_n_steps=1"]
-OWN_PARTS = '''
+OWN_PARTS = """
+from dataclasses import replace
+
 import torch
 from torch import nn
 
 import scnn
-from scnn.schemes import Scheme
 from scnn.tasks.box import BoxTask
+from scnn.tasks.box.evaluator import BoxEvaluator
 
 
-class Pairs(Scheme):
-    """Two frames as six channels, in one pass."""
+class Closeness(BoxEvaluator):
+    objective = "closeness"
 
-    span, ceiling = 2, 2.0
-
-    def adapt(self, backbone, shape):
-        backbone.conv1.weight = nn.Parameter(backbone.conv1.weight.detach().repeat(1, 2, 1, 1) / 2)
-        backbone.conv1.in_channels = 6
-        self.each = nn.Conv2d(shape[0], 2 * shape[0], 1)
-        return shape
-
-    def encode(self, frames, scale, shift, seed=None):
-        self.given = frames.shape[1]
-        return (frames.expand(-1, 2, -1, -1, -1) * scale + shift).flatten(1, 2)
-
-    def spread(self, features, first):
-        return first(self.each(features).unflatten(1, (2, -1))[:, : self.given].flatten(0, 1))
+    def score(self, predictions, threshold):
+        errors = torch.cat([(found.boxes - labels.targets)[:, :2].norm(dim=1) for labels, found in predictions])
+        scores = super().score(predictions, threshold)
+        return replace(scores, others=scores.others | {"closeness": 100 - 100 * errors.nanmean().item()})
 
 
 class Centres(BoxTask):
-    objective, headline = "closeness", (*BoxTask.headline, "closeness")
+    def __init__(self):
+        super().__init__()
+        self.evaluator = Closeness(degree=2)
 
-    def score(self, found):
-        errors = torch.cat([(own[:, :2] - labels.targets[:, :2]).norm(dim=1) for labels, own in found])
-        return super().score(found) | {"closeness": 100 - 100 * errors.nanmean().item()}
+
+class WithoutEvaluator(BoxTask):
+    def __init__(self):
+        super().__init__()
+        del self.evaluator
+
+
+class WithoutItsScore(BoxTask):
+    def __init__(self):
+        super().__init__()
+        self.evaluator.objective = "closeness"
+
+
+class WithAFaultyScore(BoxTask):
+    def __init__(self):
+        super().__init__()
+        self.evaluator.score = lambda predictions, threshold: {}["hits"]
+
+
+class OfAnEarlierRelease(BoxTask):
+    def score(self, predictions):
+        return {}
 
 
 class Dimmed:
@@ -83,7 +96,7 @@ class Floored(nn.Module):
 
     def forward(self, frames):
         return self.late(ceiling(self.early(frames)))
-'''
+"""
 
 
 @pytest.fixture
@@ -94,7 +107,8 @@ def own(elsewhere):
     def run(group, text, *words):
         (elsewhere / "mine" / group).mkdir()
         (elsewhere / "mine" / group / "own.yaml").write_text(text)
-        call(*WORDS, "--config-dir", "mine", f"{group}=own", *words)
+        quick = ANY_BACKBONE if group == "backbone" else QUICK
+        call("train", *quick, *WORDS[-2:], "--config-dir", "mine", f"{group}=own", *words)
         return results(elsewhere / "outputs")[0]
 
     return run
@@ -104,21 +118,30 @@ def best(result):
     return result["folder"] / "checkpoints/best.ckpt"
 
 
-def test_a_scheme_is_trained_timed_run_and_exported(own, elsewhere):
-    result = own("scheme", "_target_: parts.Pairs", "engine=compiled")
-    assert (result["scheme"], result["N"], result["ceiling"], result["engine"]) == ("own", 2, 2, "kernels")
-    opened = [f"checkpoint={best(result)}", "trust=true", "--config-dir", "mine"]
-    source = f"source={write_video(elsewhere / 'a.mp4', demo.render('car', 0, 7)[0])}"
-    for engine in ("eager", "compiled"):
-        call("predict", *opened, source, f"engine={engine}", f"out={engine}")
-    rows = [np.loadtxt(f"{engine}/boxes.csv", delimiter=",", skiprows=1) for engine in ("eager", "compiled")]
-    assert len(rows[0]) == 7 and np.allclose(*rows, atol=0.02)
-    call("export", *opened, "out=pairs.onnx")
-    assert "trust=true" in refusal("evaluate", opened[0])
+@pytest.mark.parametrize(
+    "task,reason",
+    [
+        ("WithoutEvaluator", "self.evaluator must be a scnn.tasks.Evaluator"),
+        ("WithoutItsScore", "names the score 'closeness'"),
+        ("WithAFaultyScore", r"cannot score its detections: KeyError: 'hits' \(.*parts.py, line \d+"),
+        ("OfAnEarlierRelease", "`score` belongs to one of its parts"),
+    ],
+)
+def test_a_task_that_lacks_something_is_told_so_before_it_trains(own, elsewhere, task, reason):
+    with pytest.raises(SystemExit, match=reason):
+        own("task", f"_target_: parts.{task}", "~loss.degree")
+    assert not (elsewhere / "outputs/runs").exists()
 
 
 def test_a_task_brings_its_metric(own):
-    result = own("task", "_target_: parts.Centres", "scnn.m=null", "trainer.max_epochs=3", "recipe.per_frame_share=0")
+    result = own(
+        "task",
+        "_target_: parts.Centres",
+        "~loss.degree",
+        "scnn.m=null",
+        "trainer.max_epochs=3",
+        "recipe.per_frame_share=0",
+    )
     assert result["task"] == "own" and result["closeness"] > 0
     assert result["validation"]["closeness"] == pytest.approx(max(curve(result, "val/closeness").values()))
 
@@ -152,7 +175,7 @@ def test_optimiser_schedule_callback_logger_and_hydras_folder(elsewhere):
     (result,) = results(elsewhere / "outputs")
     stored = torch.load(result["folder"] / "checkpoints/last.ckpt", weights_only=True)
     assert "mu_product" in stored["optimizer_states"][0]["state"][0]
-    # Two epochs of the stage, and one of snippets.
+    # Two epochs of pretraining, and one of snippets.
     assert list(curve(result, "lr").values()) == pytest.approx([0.002] * 7 + [0.001] * 7 + [0.0005] * 7)
     assert (elsewhere / "logs/lightning_logs/version_0/metrics.csv").read_text().count("\n") > 21
     assert (elsewhere / "mine/.hydra/config.yaml").exists() and (elsewhere / "mine/run/result.json").exists()
@@ -175,7 +198,7 @@ def run_example(name, folder, *more):
         if program == "python":
             subprocess.run([sys.executable, *words], check=True)
         elif name == "optuna_search":
-            train(*words[1:], *WORDS[1:], *more)
+            call(*words, *WORDS[1:], SHORTCUTS, *more)
         else:
             call(*words, *WORDS[1:], *more)
     return results(folder / "outputs")
@@ -192,6 +215,34 @@ def test_the_head_example(elsewhere):
         "size.width=64",
     )
     assert result["head"] == "soft_argmax" and result["mean_iou"] > 2 * result["blind"]["mean_box"]["mean_iou"]
+
+
+def test_the_scheme_example_is_trained_timed_run_and_exported(elsewhere):
+    (result,) = run_example("scheme", elsewhere, "engine=compiled")
+    assert (result["scheme"], result["N"], result["ceiling"], result["engine"]) == ("pairs", 2, 2, "kernels")
+    opened = [f"checkpoint={best(result)}", "trust=true"]
+    source = f"source={write_video(elsewhere / 'a.mp4', demo.render('car', 0, 7)[0])}"
+    for engine in ("eager", "compiled"):
+        call("predict", *opened, source, f"engine={engine}", "precision=float32", f"out={engine}")
+    rows = [np.loadtxt(f"{engine}/boxes.csv", delimiter=",", skiprows=1) for engine in ("eager", "compiled")]
+    assert len(rows[0]) == 7 and np.allclose(*rows, atol=0.02)
+    call("export", *opened, "out=pairs.onnx")
+    assert "trust=true" in refusal("evaluate", opened[0])
+
+
+def test_the_task_example_trains_predicts_and_reports_without_a_box(elsewhere, capsys):
+    more = ["head=pooled", "scnn=default", "trainer.max_epochs=5", "engine=compiled", "scoring.skipping=[2]"]
+    (result,) = run_example("task", elsewhere, *more)
+    assert result["accuracy"] > 85 and "map" not in result and "  Accuracy " in capsys.readouterr().out
+    call("predict", f"checkpoint={best(result)}", "source=clips/clip0.mp4", "trust=true", "out=classes")
+    header, first, *_, last = (elsewhere / "classes/boxes.csv").read_text().splitlines()
+    assert header == "frame,time,label,confidence" and ",day," in first and ",night," in last
+    call("report", "wandb.mode=disabled")
+    page = (elsewhere / "outputs/report/report.md").read_text()
+    assert "| Accuracy |" in page and "mAP" not in page
+    call("inspect", "data=videos", "data.root=clips", "labels_out=labels.csv")
+    assert "classes" in capsys.readouterr().out
+    assert "labels without boxes" in refusal("train", "data=videos", "data.root=clips")
 
 
 def test_the_loss_term_example(elsewhere):

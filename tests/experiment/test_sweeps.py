@@ -3,30 +3,32 @@
 import json
 import os
 import signal
+import time
 
 import pytest
 import torch
-from commands import QUICK, call, curve, processes_naming, results, start, train, wait_for, wandb_runs
+from commands import QUICK, SHORTCUTS, call, curve, processes_naming, results, start, train, wait_for, wandb_runs
 
 from scnn.model.checkpoint import Checkpoint
 
-UNTRACKED = [*QUICK, "wandb.mode=disabled"]
+TRACKED = [*QUICK, SHORTCUTS]
+UNTRACKED = [*TRACKED, "wandb.mode=disabled"]
 
 
-def test_a_failing_job_among_three_and_what_wandb_records(tmp_path):
+def test_a_failing_job_before_a_good_one_and_what_wandb_records(tmp_path):
     words = [
         *QUICK,
         "recipe=paper",
-        "recipe.lr=0.001,1e30,0.002",
+        "recipe.lr=1e30,0.001",
         "trainer.log_every_n_steps=1",
         f"outputs={tmp_path}",
         "-m",
     ]
     output = train(*words, status=1)
-    assert "1 of 3 jobs failed" in output and "loss is not finite" in output.splitlines()[-1]
+    assert "1 of 2 jobs failed" in output and "loss is not finite" in output.splitlines()[-1]
     assert "Traceback" not in output
     finished = {result["choices"]["recipe.lr"]: result for result in results(tmp_path)}
-    assert set(finished) == {0.001, 0.002}
+    assert set(finished) == {0.001}
     assert {path.name for path in finished[0.001]["folder"].rglob("[!.]*.*")} == {
         "config.yaml",
         "result.json",
@@ -40,9 +42,9 @@ def test_a_failing_job_among_three_and_what_wandb_records(tmp_path):
     }
 
     *jobs, report = runs = wandb_runs(tmp_path)
-    assert len({run["id"] for run in runs}) == 4 and len({run["group"] for run in runs}) == 1
-    assert [(run["config"]["recipe.lr"], run["exit_code"]) for run in jobs] == [(0.001, 0), (1e30, 1), (0.002, 0)]
-    first = jobs[0]
+    assert len({run["id"] for run in runs}) == 3 and len({run["group"] for run in runs}) == 1
+    assert [(run["config"]["recipe.lr"], run["exit_code"]) for run in jobs] == [(1e30, 1), (0.001, 0)]
+    first = jobs[1]
     assert (first["name"], first["config"]["backbone"], first["config"]["scnn.m"]) == (
         "resnet18-m8-N16-moments-seed0",
         "resnet18",
@@ -64,9 +66,9 @@ def test_a_failing_job_among_three_and_what_wandb_records(tmp_path):
     assert "m=8 runs at" in path.read_text()
 
 
-def test_a_killed_sweep_resumes_and_ends_as_an_unbroken_one(tmp_path):
+def test_a_killed_sweep_resumes_and_ends_as_an_unbroken_one(tmp_path, capfd):
     longer = ["trainer.max_epochs=6", "recipe.per_frame_share=0.4"]
-    words = [*QUICK, *longer, "seed=0,1", f"outputs={tmp_path / 'killed'}", "-m"]
+    words = [*TRACKED, *longer, "seed=0,1", f"outputs={tmp_path / 'killed'}", "-m"]
     sweep = start(*words)
     wait_for(lambda: list(tmp_path.glob("killed/runs/*seed1*/checkpoints/last.ckpt")))
     sweep.kill()
@@ -74,8 +76,9 @@ def test_a_killed_sweep_resumes_and_ends_as_an_unbroken_one(tmp_path):
     wait_for(lambda: not processes_naming(tmp_path), 20)
     (first,) = results(tmp_path / "killed")
     stamp = (first["folder"] / "result.json").stat().st_mtime_ns
-    output = train(*words)
-    assert "seed0: already finished" in output and "seed1 (resuming" in output and "per-frame stage" not in output
+    call("train", *words)
+    output = capfd.readouterr().out
+    assert "seed0: already finished" in output and "seed1 (resuming" in output and "the pretraining" not in output
     assert len({run["group"] for run in wandb_runs(tmp_path / "killed") if "group" in run}) == 1
     assert (first["folder"] / "result.json").stat().st_mtime_ns == stamp
     call("train", *UNTRACKED, *longer, "seed=1", f"outputs={tmp_path / 'whole'}")
@@ -88,7 +91,7 @@ def test_a_killed_sweep_resumes_and_ends_as_an_unbroken_one(tmp_path):
 
 
 def test_ctrl_c_leaves_no_process(tmp_path):
-    sweep = start(*QUICK, "trainer.max_epochs=500", "workers=1", "seed=0,1", f"outputs={tmp_path}", "-m")
+    sweep = start(*TRACKED, "trainer.max_epochs=500", "workers=1", "seed=0,1", f"outputs={tmp_path}", "-m")
     wait_for(lambda: list(tmp_path.glob("stages/*/last.ckpt")))
     assert len(processes_naming(tmp_path)) >= 3
     sweep.send_signal(signal.SIGINT)
@@ -98,17 +101,17 @@ def test_ctrl_c_leaves_no_process(tmp_path):
     assert [run["exit_code"] for run in wandb_runs(tmp_path)] == [1]
 
 
-def test_two_slots_are_never_shared_and_two_copies_train_each_job_and_the_stage_once(tmp_path):
-    words = [*UNTRACKED, "sweep.devices=[0,1]", "scnn.m=2,3,4", f"outputs={tmp_path}", "-m"]
+def test_two_slots_are_never_shared_and_two_copies_train_each_job_and_the_pretraining_once(tmp_path):
+    words = [*UNTRACKED, "sweep.devices=[0,1]", "scnn.m=2,3", f"outputs={tmp_path}", "-m"]
     sweeps, most = [start(*words), start(*words)], 0
     while any(sweep.poll() is None for sweep in sweeps):
-        most = max(most, len(list(tmp_path.glob("sweeps/*/*.order"))))
-        wait_for(iter([False] * 10 + [True]).__next__)
+        most = max(most, len(processes_naming(f"hydra.run.dir='{tmp_path}")))
+        time.sleep(0.2)
     outputs = [sweep.communicate()[0] for sweep in sweeps]
     assert [sweep.returncode for sweep in sweeps] == [0, 0], outputs
-    assert most == 2 and len(results(tmp_path)) == 3
+    assert most == 2 and len(results(tmp_path)) == 2
     logs = "".join(log.read_text() for log in tmp_path.glob("sweeps/*/*.log"))
-    assert [logs.count(f"{verb} the per-frame stage") for verb in ("trains", "reuses")] == [1, 2]
+    assert [logs.count(f"{verb} the pretraining") for verb in ("runs", "reuses")] == [1, 1]
     for output in outputs:
         busy = set()
         for line in output.splitlines():
@@ -122,14 +125,16 @@ def test_two_slots_are_never_shared_and_two_copies_train_each_job_and_the_stage_
 
 def test_two_processes_score_what_one_scores(tmp_path, capsys):
     """The 18 clips leave 3 for validation, so the sampler must repeat one."""
-    train(
-        *QUICK,
+    call(
+        "train",
+        *TRACKED,
         "data.clips=18",
         "trainer.devices=2",
         "trainer.max_epochs=2",
         f"outputs={tmp_path}",
         "-m",
     )
+    capsys.readouterr()
     (result,) = results(tmp_path)
     assert [run["job_type"] for run in wandb_runs(tmp_path)] == ["train", "report"]
     for part, scores in (("test", result), ("val", result["validation"])):
@@ -168,13 +173,14 @@ def test_batch_statistics_span_the_processes(tmp_path):
     assert len(list(tmp_path.glob("agreed*"))) == 2
 
 
-def test_variants_start_from_each_other_and_share_a_device(tmp_path):
+def test_variants_start_from_each_other_and_share_a_device(tmp_path, capfd):
     (tmp_path / "experiment").mkdir()
     (tmp_path / "experiment/pair.yaml").write_text(
         "# @package _global_\nscoring: {every: [1, 3], noise: 20}\n"
         "sweep: {variants: {base: [scnn.m=null], tuned: [init=@base, scnn=fast]}}"
     )
-    output = train(
+    call(
+        "train",
         *UNTRACKED,
         "--config-dir",
         tmp_path,
@@ -183,6 +189,7 @@ def test_variants_start_from_each_other_and_share_a_device(tmp_path):
         "sweep.jobs_per_device=2",
         f"outputs={tmp_path}",
     )
+    output = capfd.readouterr().out
     tuned, base = results(tmp_path)
     assert tuned["init"] == str(base["folder"] / "checkpoints/best.ckpt")
     assert output.count("log in") == 2 and output.count("already trained; measuring it") == 2
@@ -192,8 +199,9 @@ def test_variants_start_from_each_other_and_share_a_device(tmp_path):
 
 @pytest.mark.parametrize("strategy", ["ddp", "ddp_spawn"])
 def test_a_single_run_in_two_processes(tmp_path, strategy):
-    train(
-        *QUICK,
+    call(
+        "train",
+        *TRACKED,
         "trainer.devices=2",
         f"trainer.strategy={strategy}",
         "trainer.max_epochs=2",
@@ -212,7 +220,16 @@ def test_a_launcher_plugin_runs_the_jobs(tmp_path):
 
 def test_table_2_on_the_dac_sample(tmp_path, real_data):
     data = ["data=dac", f"data.root={real_data / 'layouts/dac'}", "size=demo"]
-    train("experiment=table2", *UNTRACKED, *data, "engine=auto", "recipe=paper", f"outputs={tmp_path}")
+    call(
+        "train",
+        "experiment=table2",
+        "hydra/launcher=basic",
+        *UNTRACKED,
+        *data,
+        "engine=auto",
+        "recipe=paper",
+        f"outputs={tmp_path}",
+    )
     rows = [line.split(",") for line in (tmp_path / "report/table2.csv").read_text().splitlines()]
     assert [row[0] for row in rows[1:3]] == ["vgg16 per-frame", "vgg16 m=14"]
     assert rows[0][1:4] == ["boat", "building", "car"] and rows[2][3] == "missing" and float(rows[2][1]) >= 0

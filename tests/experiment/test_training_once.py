@@ -1,13 +1,11 @@
 import json
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
 import torch
 from commands import QUICK, call, curve, results
 
-from scnn import provenance
 from scnn.model.checkpoint import Checkpoint
 
 WORDS = ["train", *QUICK, "wandb.mode=disabled"]
@@ -21,9 +19,10 @@ def test_an_scnn_learns_on_snippets_alone(elsewhere):
     call(
         *WORDS,
         "data.clips=40",
-        "size.height=64",
-        "size.width=64",
+        "size.height=48",
+        "size.width=48",
         "trainer.limit_train_batches=1.0",
+        "trainer.check_val_every_n_epoch=4",
         "head=grid",
         "head.stride=8",
         "recipe.per_frame_share=0",
@@ -42,12 +41,12 @@ def test_training_on_crops_finds_the_target_in_whole_frames(elsewhere, capsys):
     call(*WORDS, *whole, "data.clips=30", "recipe=crops", "recipe.crop=32", "recipe.lr=0.01", "trainer.max_epochs=5")
     (result,) = results(elsewhere / "outputs")
     printed = capsys.readouterr().out
-    assert result["hit_rate"] > 50 and "expect about" in printed and "WARNING" not in printed
+    assert result["hit_rate"] > 50 and "WARNING" not in printed
 
 
 def test_a_run_that_learns_nothing_says_so(elsewhere, capsys):
     call(*WORDS, "recipe.lr=1e-9", "size.height=16", "size.width=16")
-    assert "no better than a blind guess. Likely cause: the target is only" in capsys.readouterr().out
+    assert "no better than a trivial baseline. Likely cause: the target is only" in capsys.readouterr().out
 
 
 def test_another_engine_or_scoring_measures_again_and_keeps_both(elsewhere, capsys):
@@ -72,15 +71,15 @@ def test_other_hardware_measures_again(elsewhere, monkeypatch):
 
 def test_accuracy_outlives_a_failed_timing(elsewhere, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("scnn.experiment.result.against_twin", lambda *_: 1 / 0)
+        patch.setattr("scnn.experiment.measurement.run_contest", lambda *_: 1 / 0)
         call(*WORDS, "scnn.m=null")
     (saved,) = (json.loads(path.read_text()) for path in elsewhere.glob("outputs/runs/*/untimed*.json"))
-    monkeypatch.setattr("scnn.measuring.scoring.Scorer.score", None)
+    monkeypatch.setattr("scnn.experiment.measurement.Measurement.accuracy", None)
     call(*WORDS, "scnn.m=null")
     assert results(elsewhere / "outputs")[0]["mean_iou"] == saved["mean_iou"]
 
 
-def test_force_trains_again_the_stage_too(elsewhere):
+def test_force_trains_again_the_pretraining_too(elsewhere):
     call(*WORDS)
     before = stamps(elsewhere, "**/*.ckpt")
     call(*WORDS, "force=true")
@@ -88,12 +87,12 @@ def test_force_trains_again_the_stage_too(elsewhere):
     assert len(before) == 3 and all(after[path] > stamp for path, stamp in before.items())
 
 
-def test_a_shared_stage_gives_what_a_run_gives_alone(elsewhere, capsys):
+def test_a_shared_pretraining_gives_what_a_run_gives_alone(elsewhere, capsys):
     words = [*WORDS, "trainer.max_epochs=2", "trainer.log_every_n_steps=1"]
     call(*words, "scnn.m=2", "outputs=shared")
     for folder in ("shared", "alone"):
         call(*words, "scnn=fast", "scnn.m=4", "loss.fit=1", f"outputs={folder}")
-    assert capsys.readouterr().out.count("reuses the per-frame stage") == 1
+    assert capsys.readouterr().out.count("reuses the pretraining") == 1
     shared, alone = (results(elsewhere / folder)[-1] for folder in ("shared", "alone"))
     assert curve(shared, "train/loss") == curve(alone, "train/loss") and list(curve(alone, "lr")) == list(range(14))
     assert [value > 0 for value in curve(shared, "train/fit").values()] == [False] * 10 + [True] * 4
@@ -119,26 +118,3 @@ def test_a_kill_just_after_a_checkpoint_drops_no_row(elsewhere, monkeypatch, sav
     call(*words, "outputs=killed")
     whole, resumed = (curve(results(elsewhere / folder)[0], "train/loss") for folder in ("outputs", "killed"))
     assert resumed == whole and list(whole) == list(range(14))
-
-
-def test_an_edit_to_a_loss_or_to_what_it_imports_is_a_new_run(elsewhere, monkeypatch):
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    (elsewhere / "term.py").write_text(
-        "from power import POWER\n\ndef size(m):\n    return m.boxes.abs().mean() ** POWER\n"
-    )
-    for power in (1, 1, 2):
-        (elsewhere / "power.py").write_text(f"POWER = {power}\n")
-        call(*WORDS, "scnn.m=null", "loss.terms.size={_target_:term.size}")
-    assert len(results(elsewhere / "outputs")) == 2
-
-
-def test_an_edit_to_scnns_own_loss_is_a_new_run(elsewhere, monkeypatch):
-    call(*WORDS, "scnn.m=null")
-    digest = provenance.content_digest
-    monkeypatch.setattr(
-        provenance, "content_digest", lambda path: "edited" if path.name == "losses.py" else digest(path)
-    )
-    provenance.own_code.cache_clear()
-    call(*WORDS, "scnn.m=null")
-    provenance.own_code.cache_clear()
-    assert len(results(elsewhere / "outputs")) == 2

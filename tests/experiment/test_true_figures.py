@@ -108,7 +108,7 @@ def test_a_format_1_checkpoint_is_not_tested_on_videos_that_were_dealt_again(els
     run = Checkpoint.read(ROOT / "tests/stored/format1/grid/checkpoints/best.ckpt").run
     run["data"] = dataset(split="video").description
     data = dataset(split="video")
-    with pytest.raises(ValueError, match="already met"):
+    with pytest.raises(ValueError, match="already seen"):
         data.after(inherited(run, data.description, data.cache)).require("test")
 
 

@@ -23,10 +23,11 @@ from footage import write_yuv
 
 import scnn
 from scnn import publishing
-from scnn.data import demo, live
-from scnn.data.video import read_video
+from scnn.data import demo
 from scnn.errors import UserError
-from scnn.inference import keeping
+from scnn.inference import frame_store
+from scnn.video import live
+from scnn.video.decoding import read_video
 
 FRAMES = demo.render("car", 7, 40)[0]
 
@@ -72,7 +73,7 @@ def server():
 
 
 def test_a_stream_gives_the_files_rows_and_keeps_its_password(words, tmp_path, server, capsys, monkeypatch):
-    monkeypatch.setattr(keeping, "BUDGET_BYTES", 3 * FRAMES[0].nbytes)
+    monkeypatch.setattr(frame_store, "BUDGET_BYTES", 3 * FRAMES[0].nbytes)
     stream = [*words, f"source={server.address}", "detect_every=3", f"out={tmp_path}/live"]
     assert "secret" not in (message := refusal(*stream)) and "401" in message
     server.body = write_yuv(tmp_path / "a.ts", FRAMES).read_bytes()

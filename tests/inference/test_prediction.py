@@ -14,8 +14,8 @@ from PIL import Image
 
 import scnn
 from scnn.data import demo
-from scnn.tasks.box.drawing import with_boxes
-from scnn.tasks.box.geometry import iou
+from scnn.tasks.drawing import with_boxes
+from scnn.tasks.geometry import iou
 
 
 def xywh_to_cxcywh(boxes):

@@ -9,9 +9,9 @@ from commands import call, refusal
 from footage import write_images, write_video, write_yuv
 
 from scnn.data import demo
-from scnn.data.footage import read_arrays, resize
-from scnn.data.video import read_video
-from scnn.inference import keeping, sources
+from scnn.inference import frame_store, sources
+from scnn.video.decoding import read_video
+from scnn.video.frames import read_arrays, resize
 
 FRAMES = demo.render("car", 7, 40)[0]
 
@@ -57,8 +57,10 @@ def test_videos_among_more_photos_are_not_lost(words, tmp_path):
 
 
 def test_skipped_frames_are_small_and_waiting_ones_go_to_disk(tmp_path, monkeypatch):
-    monkeypatch.setattr(keeping, "BUDGET_BYTES", 2 * FRAMES[0].nbytes)
-    held = list(sources.prepared(read_arrays(FRAMES[:10], 25), (128, 128), 4, keeping.Keeper(tmp_path), True, False))
+    monkeypatch.setattr(frame_store, "BUDGET_BYTES", 2 * FRAMES[0].nbytes)
+    held = list(
+        sources.prepared(read_arrays(FRAMES[:10], 25), (128, 128), 4, frame_store.FrameStore(tmp_path), True, False)
+    )
     assert [len(own.pixels) for own in held] == [128, 32, 32, 32, 128, 32, 32, 32, 128, 128]
     kept = {number: own.original[5:9, 3:] for number, own in enumerate(held) if own.original is not None}
     np.testing.assert_array_equal(list(kept.values()), FRAMES[[0, 4, 8, 9], 5:9, 3:])

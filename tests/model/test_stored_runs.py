@@ -42,7 +42,7 @@ def test_its_checkpoints_open_whole(run, name):
     written = torch.load(path, weights_only=True)
     weights = DetectorModule.load_from_checkpoint(path).state_dict()
     torch.testing.assert_close({name: weights[name] for name in written["state_dict"]}, written["state_dict"])
-    assert Checkpoint.read(path).stored.keys() >= written.keys()
+    assert Checkpoint.read(path).contents.keys() >= written.keys()
 
 
 @each_run

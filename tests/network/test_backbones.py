@@ -6,7 +6,7 @@ from networks import calibrate, relative_error, snippets
 from omegaconf import OmegaConf
 
 import scnn
-from scnn.experiment.composing import BUILT_IN
+from scnn.experiment.config.compose import BUILT_IN
 from scnn.targets import build
 
 NAMES = sorted(path.stem for path in (BUILT_IN / "backbone").glob("*.yaml"))

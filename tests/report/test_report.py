@@ -4,6 +4,7 @@ import json
 import pytest
 from commands import call, refusal
 
+import scnn
 from scnn.report.frontier import Frontier
 from scnn.report.intervals import estimate
 from scnn.report.table import Table, to_csv, to_latex, to_markdown
@@ -41,9 +42,9 @@ def table(folder, name):
 
 
 def clips(*hits, name="video{}"):
-    """Three clips for each of these counts of hits."""
+    """Three clips for each of these scores."""
     return {
-        name.format(number): {"hits": count, "frames": 100, "category": "car", "frame_rate": 30}
+        name.format(number): {"score": count, "frames": 100, "category": "car", "frame_rate": 30}
         for number, count in enumerate(hits * 3)
     }
 
@@ -61,12 +62,8 @@ def test_too_few_videos_give_no_interval_and_no_verdict(tmp_path, add, hits, nam
 
 def test_parts_of_a_video_are_drawn_together():
     whole = clips(40, 80)
-    halves = {
-        f"{name}-{half}": clip | {"hits": clip["hits"] / 2, "frames": 50, "video": name}
-        for name, clip in whole.items()
-        for half in "ab"
-    }
-    assert estimate(halves, True) == estimate(whole, True)
+    halves = {f"{name}-{half}": clip | {"frames": 50, "video": name} for name, clip in whole.items() for half in "ab"}
+    assert estimate([(1, [halves])]).text() == estimate([(1, [whole])]).text()
 
 
 def test_cells_hold_intervals_and_the_report_concludes(tmp_path, add):
@@ -79,7 +76,7 @@ def test_cells_hold_intervals_and_the_report_concludes(tmp_path, add):
     assert list(cells["mAP"].values()) == ["70.0 [63.3, 76.7]", "45.0 [41.7, 48.3]", "69.0 [64.3, 73.7]"]
     column = {name: row["resnet18 m=8"] for name, row in cells.items()}
     assert (column["Change"], column["Deviation over seeds"]) == ("-1.0 [-3.0, +1.0]", "1.4")
-    assert column["Skipping, as fast"] == "68.0 [61.3, 74.7]"  # half of the footage at every second frame
+    assert column["Frame skipping at equal speed"] == "68.0 [61.3, 74.7]"  # half of the footage at every second frame
     assert not any("paper" in name for name in cells)
     assert table(tmp_path, "table1_paper")["The paper's mAP, on DAC"]["resnet18 m=8"] == "57.4"
     opening = (tmp_path / "report/report.md").read_text().partition("###")[0]
@@ -92,6 +89,26 @@ def test_cells_hold_intervals_and_the_report_concludes(tmp_path, add):
     assert {"table1.tex", "table2.csv", "accuracy_speed.pdf", "categories.png"} <= {
         p.name for p in (tmp_path / "report").iterdir()
     }
+
+
+def test_the_results_as_a_dataframe_and_as_runs_csv(tmp_path, add):
+    add(None, map=70.0)
+    add(8, {"recipe.lr": 0.5}, map=60.0)
+    frame = scnn.load_results(tmp_path)
+    assert frame["map"].tolist() == [70, 60] and frame["scnn.m"].isna().tolist() == [True, False]
+    assert frame.query("`recipe.lr` == 0.5")["folder"].tolist() == ["run1"] and frame["presence.f1"].dtype == float
+    written = report(tmp_path, "runs")
+    assert ["folder", *written["run0"]] == list(frame.columns) and [row["m"] for row in written.values()] == ["", "8"]
+
+
+def test_a_metric_with_neither_clips_nor_categories_is_reported(tmp_path, add):
+    bare = {"metric_key": "fit", "metric_name": "Fit", "clips": {}, "categories": {}, "metric": "the negative error"}
+    add(None, fit=-3.0, **bare)
+    add(8, fit=-4.0, **bare)
+    scores = {split: {"clips": {}, "fit": -5.0} for split in ("val", "test")}
+    add(4, fit=-5.0, points=[{"every": 1, "speedup": 2.0} | scores], **bare)
+    assert list(report(tmp_path)["Fit"].values()) == ["-3.0", "-4.0"]
+    assert table(tmp_path, "frontier")["resnet18 m=4"]["Test"] == "-5.0"
 
 
 def test_a_gap_in_the_grid_is_marked(tmp_path, add):

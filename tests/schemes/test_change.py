@@ -7,7 +7,8 @@ import torch
 from networks import BACKBONES, relative_error, snippets, spec_of
 
 from scnn.canonical.extraction import cosine_sources
-from scnn.engine.runner import Engine, Runner
+from scnn.engine.engine import Engine
+from scnn.engine.runner import Runner
 from scnn.errors import UserError
 from scnn.inference.export import export
 from scnn.model.detector import Detector
@@ -37,7 +38,7 @@ def test_cosines_are_white_sources():
 @pytest.mark.parametrize("basis", ["ica", "cosine"])
 def test_with_every_source_an_scnn_is_its_per_frame_network(basis):
     model, frames = detector(m=15, rule="projection", input="change", basis=basis), snippets(1, 16, 32)
-    torch.testing.assert_close(model(frames), model.variant(model.spec.twin)(frames), atol=1e-3, rtol=0)
+    torch.testing.assert_close(model(frames), model.variant(model.spec.baseline)(frames), atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize("backbone", ["resnet18", "vgg11", "mobilenet_v2"])

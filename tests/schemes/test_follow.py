@@ -174,7 +174,6 @@ def test_export_writes_both_networks(follower, tmp_path):
 @pytest.mark.parametrize(
     "words,cause",
     [
-        (["task=point", "head=point"], "needs task=box"),
         (["input=change"], "needs input=rgb"),
         (["scheme.find_every=0"], "scheme.find_every"),
         (["scheme.average=true", "scnn.m=3"], "scnn.m=null"),

@@ -1,4 +1,5 @@
 from collections import namedtuple
+from functools import partial
 
 import pytest
 import torch
@@ -15,7 +16,14 @@ Frame = namedtuple("Frame", "number time pixels", defaults=[torch.zeros(8, 8, 3,
 
 
 def track(frames, detect, span, every=1, batch=1):
-    return skipping(frames, lambda keys: in_snippets(keys, Passes(detect, batch), span), BoxTask().interpolate, every)
+    def as_detections(snippets):
+        return task.decoder.unpack(detect(snippets).flatten(0, 1))
+
+    task = BoxTask()
+    interpolate = partial(task.tracker.interpolate, threshold=0)
+    return skipping(
+        frames, lambda keys: in_snippets(keys, Passes(as_detections, batch), span), interpolate, every, batch
+    )
 
 
 @given(st.integers(1, 70), st.sampled_from([1, 4, 16]), st.integers(1, 5), st.integers(1, 3))
@@ -30,7 +38,9 @@ def test_every_frame_is_reported_once_and_nothing_is_padded(length, span, every,
 
     found = list(track(frames, detect, span, every, batch))
     assert [frame for frame, _ in found] == frames
-    assert [values[0].item() for _, values in found] == pytest.approx([frame.time for frame in frames], rel=1e-5)
+    assert [detection.boxes[0].item() for _, detection in found] == pytest.approx(
+        [frame.time for frame in frames], rel=1e-5
+    )
 
 
 def test_frames_before_a_break_are_still_detected():
@@ -48,7 +58,7 @@ def test_frames_before_a_break_are_still_detected():
 @pytest.mark.parametrize("length", [1, 2, 9])
 def test_a_short_segment_runs_at_its_own_length(length):
     model, frames = detector(rule="projection"), snippets(1, length)
-    torch.testing.assert_close(model(frames), model.variant(model.spec.twin)(frames), atol=1e-4, rtol=0)
+    torch.testing.assert_close(model(frames), model.variant(model.spec.baseline)(frames), atol=1e-4, rtol=0)
 
 
 def test_a_finer_map_keeps_only_the_layers_that_it_needs():

@@ -1,59 +1,62 @@
 import pytest
 import torch
 
-from scnn.tasks.base import Labelled
+from scnn.tasks import ClipLabels, Detections, Prediction
 from scnn.tasks.box import BoxTask, GridHead, SingleCellHead
-from scnn.tasks.box.geometry import cluster_anchors, fit_trajectory
-from scnn.training.gathering import Gathered
+from scnn.tasks.geometry import cluster_anchors, fit_trajectory
+from scnn.training.gathering import SegmentResults
 
 BOX = torch.tensor([0.5, 0.5, 0.2, 0.2])
 
 
 def labelled(name, category, targets):
-    return Labelled(name, category, name, 30, torch.arange(len(targets)) / 30, targets, torch.ones(len(targets)).bool())
+    return ClipLabels(
+        name, category, name, 30, torch.arange(len(targets)) / 30, targets, torch.ones(len(targets)).bool()
+    )
 
 
 def confident(boxes):
-    return torch.nn.functional.pad(boxes.nan_to_num(0.5), (0, 1), value=1.0)
+    return Detections(torch.ones(len(boxes)), boxes.nan_to_num(0.5))
+
+
+def score(*predictions):
+    return BoxTask().evaluator.score([Prediction(*prediction) for prediction in predictions], threshold=0)
 
 
 def test_map_is_the_mean_over_categories():
     cars, boats = BOX.repeat(4, 1), BOX.repeat(1, 1)
     found = confident(cars)
-    found[0, 0], cars[3] = 0.9, torch.nan
-    scores = BoxTask(degree=3).score(
-        [(labelled("a", "car", cars), found), (labelled("b", "boat", boats), confident(boats))]
-    )
-    assert scores["categories"] == pytest.approx({"boat": 100, "car": 200 / 3})
-    assert [scores[key] for key in ("frames", "map", "hit_rate", "mean_iou")] == pytest.approx([4, 250 / 3, 75, 75])
+    found.boxes[0, 0], cars[3] = 0.9, torch.nan
+    scores = score((labelled("a", "car", cars), found), (labelled("b", "boat", boats), confident(boats)))
+    assert scores.by_category == pytest.approx({"boat": 100, "car": 200 / 3})
+    assert (scores.frames, scores.value) == pytest.approx((4, 250 / 3))
+    assert (scores.others["hit_rate"], scores.others["mean_iou"]) == pytest.approx((75, 75))
 
 
 def test_the_fitted_score_smooths_a_jump():
     targets = BOX.repeat(16, 1)
     found = confident(targets)
-    found[8, 0] += 0.15
-    scores = BoxTask().score([(labelled("a", "car", targets), found)])
-    assert (scores["map"], scores["map_fitted"]) == (93.75, 100)
+    found.boxes[8, 0] += 0.15
+    scores = score((labelled("a", "car", targets), found))
+    assert (scores.value, scores.others["map_fitted"]) == (93.75, 100)
 
 
 def test_a_segment_that_a_sampler_repeats_counts_once():
-    gathered = Gathered()
+    gathered = SegmentResults()
     for segment, frames in ((1, 3), (0, 2), (1, 3)):
-        gathered.update(segment, torch.full((frames, 5), segment), 0.5)
-    assert [(segment, found[:, 0].tolist()) for segment, found, _ in gathered.compute()] == [
-        (0, [0, 0]),
-        (1, [1, 1, 1]),
-    ]
+        gathered.update(segment, Detections(torch.full([frames], segment)), 0.5)
+    confidences = [(result.segment, result.detections.confidence.tolist()) for result in gathered.compute()]
+    assert confidences == [(0, [0, 0]), (1, [1, 1, 1])]
 
 
 def test_an_unlabelled_frame_counts_in_no_loss_and_no_score():
     head, targets, known = GridHead(torch.Size([3, 4, 6]), 8), BOX.repeat(1, 6, 1), torch.arange(6) != 2
     targets[0, 2], raw = torch.nan, torch.randn(6, 4, 6, 1, 6, requires_grad=True)
-    matched = BoxTask().match(head, raw, targets, torch.arange(6.0)[None], known[None])
-    sum(term.function(matched) for term in BoxTask().loss_terms().values()).backward()
+    matched = BoxTask().criterion.match(head, raw, targets, torch.arange(6.0)[None], known[None])
+    sum(term.function(matched) for term in BoxTask().criterion.terms().values()).backward()
     assert raw.grad.flatten(1).any(1).tolist() == known.tolist()
-    labels = Labelled("a", "car", "a", 30, torch.arange(6.0), targets[0], known)
-    assert BoxTask().score([(labels, confident(targets[0]))])["presence"]["precision"] == 100
+    labels = ClipLabels("a", "car", "a", 30, torch.arange(6.0), targets[0], known)
+    assert score((labels, confident(targets[0]))).details["presence"]["precision"] == 100
 
 
 def test_the_fit_uses_real_times():
@@ -86,8 +89,8 @@ def test_the_loss_leads_to_the_target_and_to_doubt_without_one(head, cells):
     for step in range(200):
         optimiser.param_groups[0]["lr"] = 0.1 * (1 - step / 200)
         optimiser.zero_grad()
-        matched = BoxTask().match(head, raw, targets, torch.arange(6.0)[None], torch.ones(1, 6).bool())
-        terms = {name: term.function(matched) for name, term in BoxTask().loss_terms().items()}
+        matched = BoxTask().criterion.match(head, raw, targets, torch.arange(6.0)[None], torch.ones(1, 6).bool())
+        terms = {name: term.function(matched) for name, term in BoxTask().criterion.terms().items()}
         sum(terms.values()).backward()
         optimiser.step()
     found = head.detect(raw).detach()

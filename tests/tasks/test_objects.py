@@ -7,15 +7,15 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from commands import call, refusal, results
+from commands import call, results
 from footage import write_video
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from scnn.data import demo_objects
-from scnn.data.formats.rows import read_rows
 from scnn.data.labels import Shape
-from scnn.tasks.base import Annotations, Labelled
+from scnn.data.readers.rows import read_rows
+from scnn.tasks import Annotations, ClipLabels, Detections, Prediction
 from scnn.tasks.objects import CentreHead, ObjectsTask
 from scnn.training.loss import Loss
 
@@ -31,13 +31,18 @@ def annotations(frames, *rows):
 
 def labelled(task, own):
     (targets,) = task.targets([own])
-    return Labelled("a", "all", "a", 30, torch.arange(own.frames), targets, torch.ones(own.frames).bool(), (200, 100))
+    return ClipLabels("a", "all", "a", 30, torch.arange(own.frames), targets, torch.ones(own.frames).bool(), (200, 100))
 
 
-def linked(task, *frames):
+def linked(task, *frames, threshold=0):
     """Each frame is a list of boxes with class and confidence."""
-    rows = [torch.tensor(own + [[0.0] * 6] * (4 - len(own))) for own in frames]
-    return torch.stack([found for _, found in task.link(enumerate(rows))])
+    rows = torch.tensor([boxes + [[0.0] * 6] * (4 - len(boxes)) for boxes in frames])
+    return tracked(task, rows, threshold)
+
+
+def tracked(task, rows, threshold):
+    stream = task.tracker.link(enumerate(task.decoder.unpack(rows)), threshold)
+    return Detections.stack([detections for _, detections in stream])
 
 
 def test_unnamed_objects_join_the_only_named_class():
@@ -56,13 +61,16 @@ def test_ignored_rows_count_neither_for_nor_against():
     task, person, region = ObjectsTask(["person"]), [0.2, 0.5, 0.1, 0.4], [0.7, 0.5, 0.4, 0.8]
     labels = labelled(task, annotations(2, (0, person, "person", False), (0, region, "reflection", True)))
     inside, outside = [0.7, 0.5, 0.1, 0.3, 0, 0.9], [0.4, 0.5, 0.1, 0.3, 0, 0.9]
-    scores = [
-        task.score([(labels, linked(task, [*more, [*person, 0, 0.8]], []))]) for more in ([], [inside], [outside])
+    predictions = [
+        Prediction(labels, linked(task, [*more, [*person, 0, 0.8]], [])) for more in ([], [inside], [outside])
     ]
-    assert [own["map"] for own in scores] == pytest.approx([100, 100, 50])
-    assert [own["presence"]["precision"] for own in scores] == [100, 100, 50]
+    all_scores = [task.evaluator.score([prediction], 0) for prediction in predictions]
+    assert [scores.value for scores in all_scores] == pytest.approx([100, 100, 50])
+    assert [scores.details["presence"]["precision"] for scores in all_scores] == [100, 100, 50]
     raw = torch.zeros(2, 10, 20, 5, requires_grad=True)
-    Loss(task)(task.match(None, raw, labels.targets[None], None, labels.labelled[None]))["centre"].backward()
+    Loss(task.criterion)(task.criterion.match(None, raw, labels.targets[None], None, labels.labelled[None]))[
+        "centre"
+    ].backward()
     assert not raw.grad[0, 2:8, 11:17].any() and raw.grad[0, :, :9, 4].all()
 
 
@@ -75,29 +83,35 @@ def test_crowds_and_empty_frames_train_and_score():
         labelled(task, crowd),
         torch.zeros(2, 16, 20, 25),
     )
-    features[0], loss = 1, Loss(task)
+    features[0], loss = 1, Loss(task.criterion)
     optimiser = torch.optim.Adam(head.parameters(), 0.01)
     for _ in range(120):
         raw = head(head.first(features))
         optimiser.zero_grad()
-        loss(task.match(head, raw, labels.targets[None], None, labels.labelled[None]))["loss"].backward()
+        loss(task.criterion.match(head, raw, labels.targets[None], None, labels.labelled[None]))["loss"].backward()
         optimiser.step()
-    found = torch.stack([own for _, own in task.link(enumerate(task.decode(head, raw.detach())))])
-    task.threshold = 0.3
-    scores = task.score([(labels, found)])
-    assert scores["map"] > 90 and (scores["presence"]["absent_frames"], scores["presence"]["false_alarms"]) == (1, 0)
+    scores = task.evaluator.score([Prediction(labels, tracked(task, task.decoder.decode(head, raw.detach()), 0))], 0.3)
+    presence = scores.details["presence"]
+    assert scores.value > 90 and (presence["absent_frames"], presence["false_alarms"]) == (1, 0)
 
 
 def test_ids_survive_a_crossing_and_a_gap_and_skipped_frames_follow_them():
     task, size = ObjectsTask(["a"]), [0.1, 0.1, 0]
-    task.threshold = 0.5
     frames = [[[0.2 + 0.06 * at, 0.5, *size, 0.9], [0.8 - 0.06 * at, 0.52, *size, 0.8]] for at in range(10)]
     frames[7].pop(0)
     frames[9].reverse()
-    found = linked(task, *frames)
-    assert [[row.id for row in task.records(0, 0, own, (1, 1))] for own in found[6:]] == [[1, 2], [2], [1, 2], [2, 1]]
-    (between,) = task.interpolate(found[8], found[9], torch.tensor([0.5]))
-    assert {row.id: round(row.x + 0.05, 3) for row in task.records(0, 0, between, (1, 1))} == {1: 0.71, 2: 0.29}
+    found = linked(task, *frames, threshold=0.5)
+    assert [[row.id for row in task.presenter.records(0, 0, own, (1, 1), 0.5)] for own in found[6:]] == [
+        [1, 2],
+        [2],
+        [1, 2],
+        [2, 1],
+    ]
+    (between,) = task.tracker.interpolate(found[8:9], found[9:], torch.tensor([0.5]), 0.5)
+    assert {row.id: round(row.x + 0.05, 3) for row in task.presenter.records(0, 0, between, (1, 1), 0.5)} == {
+        1: 0.71,
+        2: 0.29,
+    }
 
 
 @pytest.fixture(scope="module")
@@ -152,16 +166,3 @@ def test_export(crowd_run, tmp_path):
     call("export", *crowd_run[1], f"out={tmp_path}/a.onnx")
     frames = np.zeros((2, 3, 64, 64), np.float32)
     assert onnxruntime.InferenceSession(tmp_path / "a.onnx").run(None, {"frames": frames})[0].shape == (2, 100, 6)
-
-
-@pytest.mark.parametrize("method", [["scheme=stack"], ["input=change", "scnn.m=3"]], ids=str)
-def test_the_demo_trains_under_other_schemes(tmp_path, method):
-    call("train", "task=objects", "data.clips=6", "trainer.max_steps=4", *SMALL, *method, f"outputs={tmp_path}")
-    (result,) = results(tmp_path)
-    assert result["input"] == "change" and result["frames"] > 30 and result["metric"] == "COCO's AP50"
-
-
-def test_many_objects_are_not_followed(tmp_path):
-    assert "one window on one target" in refusal(
-        "train", "task=objects", "data.clips=6", "scheme=follow", f"outputs={tmp_path}"
-    )

@@ -6,12 +6,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from commands import call, refusal, results
+from commands import call, refusal, results, runs
 from footage import write_video
 
-from scnn.experiment.composing import Composer
-from scnn.experiment.sweep import plan
-from scnn.tasks.base import Labelled
+from scnn.tasks import ClipLabels, Prediction
 from scnn.tasks.point import PointTask
 
 NAN = float("nan")
@@ -23,10 +21,11 @@ def test_a_misplaced_point_is_a_miss_except_in_tracknets_count():
     found = torch.cat([0.5 + offsets, torch.tensor([[0.9], [0.9], [0.9], [0.1], [0.9], [0.1]])], 1)
     task, labels = (
         PointTask(),
-        Labelled("a", "all", "a", 30, torch.arange(6), targets, torch.ones(6).bool(), (1280, 720)),
+        ClipLabels("a", "all", "a", 30, torch.arange(6), targets, torch.ones(6).bool(), (1280, 720)),
     )
-    task.threshold = 0.5
-    scores = task.score([(labels, found)])
+    scores = task.evaluator.score([Prediction(labels, task.decoder.unpack(found))], 0.5).as_result(
+        task.evaluator.metric
+    )
     assert scores["hit_rate"] == 75 and scores["median_error"] == pytest.approx(72**0.5, abs=1e-3)
     assert [scores["presence"][key] for key in ("precision", "recall", "false_alarms")] == pytest.approx([50, 50, 50])
     assert scores["tracknet"] == pytest.approx({"precision": 50, "recall": 200 / 3, "f1": 400 / 7})
@@ -41,13 +40,13 @@ def test_linking_passes_over_a_stray_and_fills_a_gap():
     task, given = PointTask(), []
 
     def frames():
-        for number, own in enumerate(candidates):
+        for number, own in enumerate(task.decoder.unpack(candidates)):
             given.append(number)
             yield SimpleNamespace(time=number / 30), own
 
-    for number, (_, detection) in enumerate(task.link(frames())):
-        torch.testing.assert_close(detection[:2], path[number])
-        assert given[-1] <= number + task.delay
+    for number, (_, detection) in enumerate(task.tracker.link(frames(), 0.5)):
+        torch.testing.assert_close(detection.boxes[:2], path[number])
+        assert given[-1] <= number + task.tracker.latency
     assert number == 29
 
 
@@ -97,8 +96,7 @@ def test_no_box_is_invented_for_a_point(rallies, tmp_path):
 
 @pytest.mark.parametrize("fixed,wanted", [(True, "stack"), (False, "follow")])
 def test_the_frontier_tries_what_suits_the_footage(rallies, tmp_path, fixed, wanted):
-    composer = Composer.of()
     words = ["experiment=frontier", f"outputs={tmp_path}", *(rallies[0] if fixed else ["data.clips=12"])]
-    planned = plan(composer, composer.compose(words), words)
-    assert [job.run.config.sweep.variant for job in planned] == ["per_frame", "scnn_m7", "scnn_m3", wanted]
-    assert {job.run.input for job in planned} == {"change" if fixed else "rgb"}
+    planned = runs(*words, "backbone.weights=null")
+    assert [run.config.sweep.variant for run in planned] == ["per_frame", "scnn_m7", "scnn_m3", wanted]
+    assert {run.config.input for run in planned} == {"change" if fixed else "rgb"}

@@ -1,4 +1,5 @@
 from collections import namedtuple
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,41 +9,36 @@ from sklearn.metrics import roc_auc_score
 from scnn.data import demo
 from scnn.report.summary import accuracy_lines
 from scnn.schemes.skipping import skipping
-from scnn.tasks.base import Labelled
+from scnn.tasks import ClipLabels, Detections, Prediction
 from scnn.tasks.box import BoxTask, GridHead, SingleCellHead
-from scnn.tasks.presence import presence
+from scnn.tasks.presence import Outcomes, presence
 
 Frame = namedtuple("Frame", "time pixels detection")
+TASK = BoxTask()
 BOX = [0.5, 0.5, 0.2, 0.2]
 
 
-def scored(targets, detections):
-    targets = torch.tensor(targets)
-    return [
-        (
-            Labelled("a", "car", "a", 30, torch.arange(len(targets)) / 30, targets, torch.ones(len(targets)).bool()),
-            torch.tensor(detections),
-        )
-    ]
+def predictions(targets, rows):
+    times, labelled = torch.arange(len(targets)) / 30, torch.ones(len(targets)).bool()
+    labels = ClipLabels("a", "car", "a", 30, times, torch.tensor(targets), labelled)
+    return [Prediction(labels, TASK.decoder.unpack(torch.tensor(rows)))]
 
 
 def test_boxes_on_empty_frames_cost_precision_but_not_the_papers_map():
-    task = BoxTask()
-    task.threshold = 0.5
-    targets, found = (
-        [BOX] * 4 + [[np.nan] * 4] * 4,
-        [[*BOX, 0.9]] * 3 + [[*BOX, 0.1]] + [[*BOX, 0.8]] + [[*BOX, 0.2]] * 3,
-    )
-    scores = task.score(scored(targets, found))
+    rows = [[*BOX, confidence] for confidence in (0.9, 0.9, 0.9, 0.1, 0.8, 0.2, 0.2, 0.2)]
+    predicted = predictions([BOX] * 4 + [[np.nan] * 4] * 4, rows)
+    scores = TASK.evaluator.score(predicted, 0.5)
     wanted = {"precision": 75, "recall": 75, "f1": 75, "false_alarms": 25, "threshold": 0.5}
-    assert scores["map"] == 100 and {key: scores["presence"][key] for key in wanted} == wanted
-    assert task.choose_threshold(scored(targets, found)) == pytest.approx(0.85)
+    assert scores.value == 100 and {key: scores.details["presence"][key] for key in wanted} == wanted
+    assert TASK.evaluator.choose_threshold(predicted) == pytest.approx(0.85)
 
 
 def test_the_auc_is_scikit_learns():
     confidence = torch.rand(300).round(decimals=1)
     right = torch.rand(300) < confidence
-    assert presence(confidence, right, right | True, 0.5)["auc"] == pytest.approx(roc_auc_score(right, confidence))
+    assert presence(Outcomes(confidence, right, right | True), 0.5)["auc"] == pytest.approx(
+        roc_auc_score(right, confidence)
+    )
 
 
 @pytest.mark.parametrize("kind,cells", [(GridHead, (4, 4, 1)), (SingleCellHead, (1, 1, 5))])
@@ -63,29 +59,28 @@ def test_confidence_learns_to_doubt_a_wrong_box(kind, cells):
 
 
 def skipped(pixels, first, last):
-    task = BoxTask()
-    task.threshold = 0.5
-    frames = [Frame(time, torch.from_numpy(own), first if time < 4 else last) for time, own in enumerate(pixels)]
-    found = skipping(frames, lambda keys: ((key, torch.tensor(key.detection)) for key in keys), task.interpolate, 6)
-    return torch.stack([detection for _, detection in found])
+    def detect(keys):
+        return ((key, TASK.decoder.unpack(torch.tensor(key.detection))) for key in keys)
+
+    frames = [Frame(time, torch.from_numpy(image), first if time < 4 else last) for time, image in enumerate(pixels)]
+    stream = skipping(frames, detect, partial(TASK.tracker.interpolate, threshold=0.5), 6)
+    return Detections.stack([detection for _, detection in stream])
 
 
 def test_interpolation_follows_a_pan_but_bridges_no_cut():
     here, there = [0.2, 0.2, 0.1, 0.1, 0.9], [0.8, 0.8, 0.1, 0.1, 0.9]
     one, other = (demo.render("car", seed, 7)[0] for seed in (0, 1))
     pan = [np.roll(one[0], 6 * step, 1) for step in range(7)]
-    assert skipped(pan, here, there)[:, 0].tolist() == pytest.approx(np.linspace(0.2, 0.8, 7))
-    assert skipped([*one[:4], *other[4:]], here, there)[:, 0].tolist() == pytest.approx([0.2] * 4 + [0.8] * 3)
+    assert skipped(pan, here, there).boxes[:, 0].tolist() == pytest.approx(np.linspace(0.2, 0.8, 7))
+    assert skipped([*one[:4], *other[4:]], here, there).boxes[:, 0].tolist() == pytest.approx([0.2] * 4 + [0.8] * 3)
 
 
 def test_interpolation_bridges_no_lost_target():
     found = skipped(demo.render("car", 0, 7)[0], [0.2, 0.2, 0.1, 0.1, 0.99], [0.8, 0.8, 0.1, 0.1, 0.4])
-    assert (found[1:, 4] < 0.5).all() and found[:6, 0].tolist() == pytest.approx([0.2] * 6)
+    assert (found.confidence[1:] < 0.5).all() and found.boxes[:6, 0].tolist() == pytest.approx([0.2] * 6)
 
 
 def test_a_share_of_nothing_is_no_figure():
-    task = BoxTask()
-    task.threshold = 0.95
-    scores = task.score(scored([BOX] * 2, [[*BOX, 0.9]] * 2))
+    scores = TASK.evaluator.score(predictions([BOX] * 2, [[*BOX, 0.9]] * 2), 0.95).as_result(TASK.evaluator.metric)
     assert [scores["presence"][key] for key in ("false_alarms", "precision", "recall")] == [None, None, 0]
     assert accuracy_lines(scores | {"blind": {}})[-1] == "from confidence 0.95: recall 0.0, F1 0.0"

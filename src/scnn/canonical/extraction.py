@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -28,52 +27,57 @@ def extract(frames: Tensor, m: int = 8, *, ica: bool = False, seed: int = 0) -> 
     if not 1 <= m < frames.shape[1]:
         raise UserError(f"m must be from 1 to N - 1 = {frames.shape[1] - 1}, not {m}")
 
-    def found_in(centred: Tensor) -> Tensor:
-        # The eigenvectors of a frozen snippet have no derivative, so the sources are constants.
-        sources = principal_sources(_gram(centred.detach()), m)
-        return rotate_to_independent(sources, seed) if ica else sources
-
-    return onto(frames, found_in)
+    return onto(frames, find_sources(frames, m, ica=ica, seed=seed))
 
 
-def onto(frames: Tensor, sources: Tensor | Callable[[Tensor], Tensor]) -> Canonical:
-    """The form of snippets over white sources [B or 1, N, m], or over those that a function finds in them, centred."""
+def find_sources(frames: Tensor, m: int, *, ica: bool = False, seed: int = 0) -> Tensor:
+    """Return the m strongest white sources [B, N, m] of snippets [B, N, ...], rotated by FastICA if `ica` is set.
+
+    They carry no gradient, since the eigenvectors of a frozen snippet have none.
+    """
     with torch.autocast(frames.device.type, enabled=False):
-        values = widen(frames)
-        mean = total(values) / frames.shape[1]
-        centred = values - mean.unsqueeze(1)
-        sources = (sources(centred) if callable(sources) else sources).to(values.dtype).expand(len(frames), -1, -1)
+        sources = principal_sources(_gram(_centred(frames.detach())[1]), m)
+    return rotate_to_independent(sources, seed) if ica else sources
+
+
+def onto(frames: Tensor, sources: Tensor) -> Canonical:
+    """Project snippets [B, N, ...] onto white sources [B or 1, N, m], and return their form."""
+    with torch.autocast(frames.device.type, enabled=False):
+        mean, centred = _centred(frames)
+        sources = sources.to(centred.dtype).expand(len(frames), -1, -1)
         sens = mix(sources.mT / frames.shape[1], centred)
         noise_var = total(mix(sources, sens).sub_(centred).square_()) / frames.shape[1]
-    dtype = frames.dtype if frames.is_floating_point() else values.dtype
+    dtype = frames.dtype if frames.is_floating_point() else centred.dtype
     return Canonical(mean.to(dtype), sens.to(dtype), noise_var.to(dtype), sources)
 
 
+def _centred(frames: Tensor) -> tuple[Tensor, Tensor]:
+    """Return each snippet's mean, and its frames' differences from that, in at least float32."""
+    values = widen(frames)
+    mean = total(values) / frames.shape[1]
+    return mean, values - mean.unsqueeze(1)
+
+
 def cosine_sources(span: int, m: int) -> Tensor:
-    """The m slowest cosines over the frames, [N, m]. They are white, and the same for any footage."""
+    """Return the m slowest cosines over the frames, [N, m]. They are white, and the same for any footage."""
     times, waves = torch.arange(span, dtype=torch.float64) + 0.5, torch.arange(1, m + 1)
     return (math.sqrt(2) * torch.cos(math.pi / span * times[:, None] * waves)).float()
-
-
-def extract_up_to(frames: Tensor, m: int, *, ica: bool = False, seed: int = 0) -> Canonical:
-    """Like `extract`, with fewer sources where the snippet is too short for m."""
-    if frames.shape[1] == 1:
-        return Canonical.constant(widen(frames[:, 0]))
-    return extract(frames, min(m, frames.shape[1] - 1), ica=ica, seed=seed)
 
 
 def _gram(centred: Tensor) -> Tensor:
     flat = (centred.movedim(2, -1) if centred.stride(2) == 1 else centred).flatten(2)
     # Short float32 sums, added in float64: one long sum blurs the weak sources, and is slow on a GPU.
     parts = flat.unflatten(2, (math.gcd(flat.shape[2], 64), -1)).transpose(1, 2)
-    gram = torch.stack([own @ own.mT for own in parts]).sum(1, dtype=torch.float64)  # one product would copy them
+    gram = torch.stack([snippet @ snippet.mT for snippet in parts]).sum(
+        1, dtype=torch.float64
+    )  # one product would copy them
     if not gram.isfinite().all():
         raise UserError("the frames hold NaN or infinite values")
     return gram
 
 
 def principal_sources(gram: Tensor, m: int) -> Tensor:
-    """The m strongest zero-mean, unit-variance sources [B, N, m] for a float64 Gram matrix of frames."""
+    """Return the m strongest zero-mean, unit-variance sources [B, N, m] for a float64 Gram matrix of frames."""
     span = gram.shape[-1]
     gram = gram - gram.mean(-1, keepdim=True)
     gram = gram - gram.mean(-2, keepdim=True)

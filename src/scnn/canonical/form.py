@@ -34,17 +34,20 @@ class Canonical:
 
     @classmethod
     def constant(cls, values: Tensor) -> "Canonical":
-        """The form of one-frame snippets: a mean and no sources."""
+        """Make the form of one-frame snippets, which has a mean and no sources."""
         return cls(values, values.unsqueeze(1)[:, :0], sources=values.new_zeros(len(values), 1, 0))
 
     @property
     def m(self) -> int:
+        """The number of sources."""
         return self.sens.shape[1]
 
     def noise_or_zeros(self) -> Tensor:
+        """Return the private noise's variance [B, ...], as zeros if the form has none."""
         return torch.zeros_like(self.mean) if self.noise_var is None else self.noise_var
 
     def variance(self) -> Tensor:
+        """Return each value's whole variance [B, ...], from the sources and the noise."""
         return total(self.sens.square()) + self.noise_or_zeros()
 
     def map(
@@ -62,7 +65,7 @@ class Canonical:
         return Canonical(mean, sens, None if self.noise_var is None else on_noise(self.noise_var), self.sources)
 
     def affine(self, scale: Tensor | float, shift: Tensor | float = 0.0) -> "Canonical":
-        """`scale * self + shift`, for constants that broadcast against the mean."""
+        """Return `scale * self + shift`, for constants that broadcast against the mean."""
         mean = self.mean * scale + shift
         if isinstance(scale, Tensor):
             mean = mean.to(self.mean.dtype)
@@ -82,6 +85,7 @@ class Canonical:
         return Canonical(self.mean + other.mean, self.sens + other.sens, noise, self.sources)
 
     def require_sources(self) -> Tensor:
+        """Return the sources [B, N, m], or explain that the form has none."""
         if self.sources is None:
             raise UserError("this form has no sources to unmix with: pass sources=[B, N, m], or use scnn.extract")
         return self.sources
@@ -102,12 +106,12 @@ def mix(matrix: Tensor, stack: Tensor) -> Tensor:
 
 
 def total(stack: Tensor, dtype: torch.dtype | None = None) -> Tensor:
-    """The sum of [B, K, ...] over K. A plain sum would lose channels-last order, and slow all that follows."""
+    """Sum [B, K, ...] over K. A plain sum would lose channels-last order, and slow all that follows."""
     if stack.dim() == 5 and stack.stride(2) == 1:
         return stack.movedim(2, -1).sum(1, dtype=dtype).movedim(-1, 1)
     return stack.sum(1, dtype=dtype)
 
 
 def widen(values: Tensor) -> Tensor:
-    """The same values in at least float32."""
+    """Return the same values in at least float32."""
     return values.to(torch.promote_types(values.dtype, torch.float32))

@@ -41,7 +41,7 @@ class Hinge:
         self.second_share = (0.5 - 0.5 * self.sign).add_(signed_tail)
 
     def backward(self, grad_mean: Tensor, grad_share: Tensor, grad_noise: Tensor) -> tuple[Tensor, Tensor]:
-        """The gradients of `gap` (its direct path to the mean aside) and of `spread`."""
+        """Return the gradients of `gap` (its direct path to the mean aside) and of `spread`."""
         half_slope = (self.t + self.lift) * self.tail - (1 - self.tail) * self.density  # d leftover / dt, halved
         peak = self.density / self.theta
         through_share = grad_share * peak
@@ -61,12 +61,14 @@ class Contest(NamedTuple):
 
     @classmethod
     def between(cls, first: Parts, second: Parts) -> "Contest":
+        """Compare two forms."""
         first, second = _widened(first), _widened(second)
         sens_gap = first[1] - second[1]
         spread = total(sens_gap.square()) + first[2] + second[2]
         return cls(first, second, sens_gap, spread, Hinge(first[0] - second[0], spread))
 
     def winner(self) -> Parts:
+        """Return the form of their max."""
         hinge, p, q = self.hinge, self.hinge.first_share, self.hinge.second_share
         return (
             torch.maximum(self.first[0], self.second[0]) + hinge.theta * hinge.lift,
@@ -75,6 +77,7 @@ class Contest(NamedTuple):
         )
 
     def backward(self, grads: Parts) -> tuple[Parts, Parts]:
+        """Turn the gradients of the winner into those of the two forms."""
         mean, sens, noise = _widened(grads)
         p, q = self.hinge.first_share, self.hinge.second_share
         share = total(sens * self.sens_gap) + 2 * noise * (p * self.first[2] - q * self.second[2])
@@ -87,7 +90,7 @@ class Contest(NamedTuple):
 
 
 def fold(operands: Sequence[Parts]) -> Parts:
-    """The max of many forms, pair by pair from the left."""
+    """Take the max of many forms, pair by pair from the left."""
     best = operands[0]
     for operand in operands[1:]:
         best = _larger(best, operand)
@@ -95,6 +98,7 @@ def fold(operands: Sequence[Parts]) -> Parts:
 
 
 def fold_backward(operands: Sequence[Parts], grads: Parts) -> list[Parts]:
+    """Turn the gradients of `fold`'s result into those of each operand."""
     leaders = list(accumulate(operands[:-1], _larger))
     result = []
     for operand in reversed(operands[1:]):
@@ -112,6 +116,7 @@ def _widened(parts: Parts) -> Parts:
 
 
 def parts_of(form: Canonical) -> Parts:
+    """Take a form apart into its mean, sensitivities and noise variance."""
     return form.mean, form.sens, form.noise_or_zeros()
 
 
@@ -158,7 +163,7 @@ class _Relu(torch.autograd.Function):
 
 
 def maximum(a: Canonical, b: Canonical | Tensor | float) -> Canonical:
-    """The paper's max of a form and another form or a constant. Their private noises are independent.
+    """Take the paper's max of a form and another form or a constant. Their private noises are independent.
 
     >>> standard = Canonical(torch.zeros(1), torch.ones(1, 1))
     >>> maximum(standard, 0.0).mean
@@ -173,5 +178,6 @@ def maximum(a: Canonical, b: Canonical | Tensor | float) -> Canonical:
 
 
 def relu(form: Canonical) -> Canonical:
+    """Take the max of a form and zero."""
     mean, sens, noise = _Relu.apply(*parts_of(form))
     return Canonical(mean, sens, noise, form.sources)

@@ -19,6 +19,8 @@ Pair = tuple[int, int]
 
 
 class Window(NamedTuple):
+    """The geometry of a max-pooling layer."""
+
     kernel: Pair
     stride: Pair
     padding: Pair
@@ -29,10 +31,11 @@ class Window(NamedTuple):
     def of(
         cls, kernel_size: Any, stride: Any = None, padding: Any = 0, dilation: Any = 1, ceil_mode: bool = False
     ) -> "Window":
-        """From the arguments of `F.max_pool2d`."""
+        """Make it from the arguments of `F.max_pool2d`."""
         return cls(_pair(kernel_size), _pair(stride or kernel_size), _pair(padding), _pair(dilation), ceil_mode)
 
     def output_size(self, size: Sequence[int]) -> Pair:
+        """Return the height and width that pooling leaves of a map."""
         counts = []
         for length, kernel, stride, padding, dilation in zip(size, *self[:4], strict=True):
             room = length + 2 * padding - dilation * (kernel - 1) - 1
@@ -41,6 +44,7 @@ class Window(NamedTuple):
         return counts[0], counts[1]
 
     def pad(self, planes: Tensor, value: float) -> Tensor:
+        """Pad planes [..., C, H, W] with a constant, so that every window lies inside."""
         rows, columns = self.padding
         extra_rows, extra_columns = (stride * self.ceil_mode for stride in self.stride)
         sides = (columns, columns + extra_columns, rows, rows + extra_rows)
@@ -50,7 +54,7 @@ class Window(NamedTuple):
         return padded.unflatten(0, planes.shape[:-3])
 
     def taps(self, padded: Sequence[Tensor], size: Sequence[int]) -> list[Any]:
-        """For each place in the window, in row order, views of what it reads."""
+        """Return views of what each place in the window reads, in row order."""
         axes = [
             [slice(tap * dilation, tap * dilation + (count - 1) * stride + 1, stride) for tap in range(kernel)]
             for count, kernel, stride, dilation in zip(
@@ -91,5 +95,6 @@ class _MaxPool(torch.autograd.Function):
 
 
 def max_pool(form: Canonical, window: Window) -> Canonical:
+    """Max-pool a form [B, C, H, W] by the moments rule."""
     mean, sens, noise = _MaxPool.apply(window, *parts_of(form))
     return Canonical(mean, sens, noise, form.sources)

@@ -6,7 +6,7 @@ from scnn.canonical.form import Canonical, mix, total
 
 
 def project(frames: Tensor, sources: Tensor) -> Canonical:
-    """The least-squares form of frames [B, N, ...] over white sources [B, N, m]."""
+    """Return the least-squares form of frames [B, N, ...] over white sources [B, N, m]."""
     mean = total(frames) / frames.shape[1]
     # Centred first: in bfloat16 the sources do not sum to exactly zero, and the mean would leak into them.
     sens = mix(sources.mT / frames.shape[1], frames - mean.unsqueeze(1))

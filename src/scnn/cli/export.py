@@ -12,32 +12,14 @@ docs/prediction.md computes. scheme=follow writes its window network too, as FIL
 example: scnn export checkpoint=best.ckpt out=detector.onnx
 """
 
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Sequence
 
-from omegaconf import MISSING
-
-from scnn.cli.arguments import Arguments, CheckpointOptions
-from scnn.cli.opening import open_detector
-from scnn.errors import UserError
-from scnn.inference.export import export
-from scnn.publishing import published
+from scnn.api.arguments import Arguments
+from scnn.api.export import run_export
 
 
-@dataclass
-class Options(CheckpointOptions):
-    out: str = MISSING
-
-
-def main(arguments: Arguments) -> None:
-    options, _ = arguments.options(Options)
-    out = Path(options.out).expanduser()
-    if out.suffix.lower() != ".onnx":
-        raise UserError(f"out={out} must end in .onnx")
-    detector = open_detector(options, arguments)[1]
-    networks = {out.name: detector} | {f"{out.stem}.{name}{out.suffix}": view for name, view in detector.views.items()}
-    with published(out.parent, f"export {out.name}", list(networks), options.overwrite) as scratch:
-        shapes = {name: export(network, scratch / name) for name, network in networks.items()}
-    for name, own in shapes.items():
-        *inputs, output = (f"{key} {shape}" for key, shape in own.items())
-        print(f"{out.with_name(name)}: takes {', '.join(inputs)}; gives {output}")
+def main(words: Sequence[str]) -> None:
+    """Run the command, and print what each model takes and gives."""
+    for path, shapes in run_export(Arguments.parse(words)).items():
+        *inputs, output = (f"{name} {shape}" for name, shape in shapes.items())
+        print(f"{path}: takes {', '.join(inputs)}; gives {output}")

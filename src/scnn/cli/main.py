@@ -13,60 +13,38 @@ usage: scnn COMMAND [key=value ...]
 Each answers --help. Example: scnn train backbone=resnet18 scnn.m=8,10,12,14 -m
 """
 
-import argparse
 import importlib
 import os
 import signal
 import sys
 from collections.abc import Sequence
-from pathlib import Path
-from typing import NoReturn
 
 from scnn.errors import UserError, without_secrets
 
 COMMANDS = ("train", "report", "inspect", "evaluate", "predict", "benchmark", "export")
-HYDRA_FLAGS = ("cfg", "package", "info", "resolve", "hydra-help")
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UserError(f"{message}; options are key=value, see --help")
+HELP = ("-h", "--help")
 
 
 def _run(name: str | None, words: Sequence[str]) -> None:
-    if name in (None, "-h", "--help"):
+    if name in (None, *HELP):
         print(__doc__)
         return
     if name not in COMMANDS:
         raise UserError(f"unknown command {name!r}; choose from {', '.join(COMMANDS)}")
-    if name == "predict":  # a thread that spins at a barrier keeps the decoder, and so its own partner, from a core
+    if name == "predict":  # a thread that spins at a barrier keeps the decoder, and so its partner, from a core
         os.environ.setdefault("GOMP_SPINCOUNT", "2000")
-    from scnn.cli.arguments import Arguments
-    from scnn.engine.hardware import keep_freed_memory
+    from scnn.engine.hardware import keep_freed_memory  # only now, since torch reads that variable on import
 
     keep_freed_memory()
     command = importlib.import_module(f"scnn.cli.{name}")
-    parser = _Parser(add_help=False, allow_abbrev=False)
-    parser.add_argument("overrides", nargs="*")
-    parser.add_argument("-h", "--help", action="store_true")
-    parser.add_argument("-m", "--multirun", action="store_true")
-    parser.add_argument("-cd", "--config-dir", type=Path)
-    if name == "train":
-        parser.add_argument("-c", "--cfg", choices=["job", "hydra", "all"])
-        parser.add_argument("-p", "--package")
-        parser.add_argument("-i", "--info", nargs="?", const="all")
-        for flag in ("--resolve", "--hydra-help"):
-            parser.add_argument(flag, action="store_true")
-    given = parser.parse_intermixed_args(words)
-    if given.help:
+    if any(word in HELP for word in words):
         print(command.__doc__)
     else:
-        values = {flag: getattr(given, flag.replace("-", "_"), None) for flag in HYDRA_FLAGS}
-        flags = [f"--{flag}" + f"={value}" * (value is not True) for flag, value in values.items() if value]
-        command.main(Arguments(given.overrides, given.multirun, given.config_dir, flags, interpolates=name == "train"))
+        command.main(words)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    """Run the command that the words name. A user's mistake ends in one line, and a status of 1."""
     words = sys.argv[1:] if argv is None else argv
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that files are closed and jobs are ended
     if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # a closed terminal does the same, except under nohup

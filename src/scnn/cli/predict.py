@@ -22,65 +22,13 @@ usage: scnn predict checkpoint=FILE source=SOURCE [out=DIR] [key=value ...]
 example: scnn predict checkpoint=best.ckpt source=flight.mp4 out=flight
 """
 
-from dataclasses import dataclass
-from datetime import datetime
-from pathlib import Path
+from collections.abc import Sequence
 
-from omegaconf import MISSING
-
-from scnn.cli.arguments import Arguments, RunningOptions
-from scnn.cli.opening import open_predictor
-from scnn.errors import UserError, require_range
-from scnn.files import digest
+from scnn.api.arguments import Arguments
+from scnn.api.predict import run_prediction
 
 
-@dataclass
-class Options(RunningOptions):
-    source: str = MISSING
-    engine: str | None = "auto"
-    video: bool = True
-    dac_xml: bool = False
-    frame_rate: float = 30.0
-    max_frames: int | None = None
-
-
-def _places(options: Options) -> dict[str, Path]:
-    """Each source with the folder for its files."""
-    from scnn.data.progress import console
-    from scnn.inference import sources
-
-    usual, given = Path(options.outputs).expanduser() / "predictions", options.out and Path(options.out).expanduser()
-    if not sources.is_stored(options.source):
-        return {options.source: given or usual / f"live-{datetime.now():%Y%m%d-%H%M%S}"}
-    source = Path(options.source).expanduser()
-    out = given or usual / f"{source.resolve().stem}-{digest(source.resolve())[:6]}"
-    videos, images = sources.contents_of(source)
-    # A folder named as the video would collide with it under out=SOURCE.
-    places = {str(video): out / f"{video.stem}-{video.suffix[1:]}" for video in videos}
-    if not videos or len(images) > len(videos):
-        sources.images_in(source)  # a missing source is named before the detector is loaded
-        return {str(source): out} | places
-    if images:
-        console.print(f"Note: {source}: {len(images)} images beside the videos are left out, such as {images[0]}")
-    return places
-
-
-def main(arguments: Arguments) -> None:
-    options, _ = arguments.options(Options)
-    if options.max_frames is not None:
-        require_range("max_frames", options.max_frames, 1)
-
-    from scnn.inference.recording import Recorder
-
-    places, failures = _places(options), []
-    _, predictor = open_predictor(options, arguments)
-    recorder = Recorder(
-        predictor, options.video, options.dac_xml, options.frame_rate, options.max_frames, options.overwrite
-    )
-    for source, out in places.items():
-        try:
-            print(recorder.record(source, out), flush=True)
-        except UserError as error:  # one bad video does not stop the others
-            failures.append(str(error))
-    if failures:
-        raise UserError("\n".join(dict.fromkeys(failures)))
+def main(words: Sequence[str]) -> None:
+    """Run the command, and print a line for each source."""
+    for line in run_prediction(Arguments.parse(words)):
+        print(line, flush=True)

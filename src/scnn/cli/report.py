@@ -11,16 +11,21 @@ usage: scnn report [key=value ...]
 example: scnn report outputs=outputs
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from scnn.cli.arguments import Arguments
-from scnn.errors import UserError
-from scnn.experiment.schema import Wandb
+from scnn.api.arguments import Arguments
+from scnn.errors import require_range
+from scnn.experiment.config.schema import Wandb
+from scnn.experiment.wandb_runs import log_report
+from scnn.report.building import build_report
 
 
 @dataclass
 class Options:
+    """The options of `scnn report`."""
+
     outputs: str = "outputs"
     out: str | None = None
     tolerance: float = 2.0
@@ -28,18 +33,10 @@ class Options:
     wandb: Wandb = field(default_factory=Wandb)
 
 
-def main(arguments: Arguments) -> None:
-    options, _ = arguments.options(Options)
-    if not options.tolerance >= 0:
-        raise UserError(f"tolerance must be 0 or more, not {options.tolerance}")
-
-    from scnn.experiment.wandb_runs import log_report
-    from scnn.report.building import build_report
-
+def main(words: Sequence[str]) -> None:
+    """Run the command. Building the report prints its tables."""
+    options, _ = Arguments.parse(words).options(Options)
+    require_range("tolerance", options.tolerance, 0)
     outputs, out = Path(options.outputs).expanduser(), Path(options.out).expanduser() if options.out else None
-    log_report(
-        options.wandb,
-        out or outputs,
-        build_report(outputs, out, options.tolerance, options.overwrite),
-        options.wandb.group,
-    )
+    report = build_report(outputs, out, options.tolerance, options.overwrite)
+    log_report(options.wandb, out or outputs, report, options.wandb.group)

@@ -13,6 +13,8 @@ PIECE_VALUES = 700_000
 
 @dataclass(frozen=True)
 class Augmentation:
+    """The `augment.*` keys, as a function of a batch."""
+
     flip: bool = True
     shift: float = 0.15  # at most this share of the frame
     scale: float = 0.25  # the zoom's logarithm lies within this of zero
@@ -25,7 +27,7 @@ class Augmentation:
             require_range(f"augment.{name}", getattr(self, name), 0, 1)
 
     def __call__(self, frames: Tensor, boxes: Tensor, seed: int, margin: int = 0) -> tuple[Tensor, Tensor]:
-        """uint8 frames [B, n, 3, H, W] and rows [B, n, ...] that open with a box, to float frames and their rows.
+        """Turn uint8 frames [B, n, 3, H, W] into float ones, and move the boxes that the rows [B, n, ...] start with.
 
         The pixels of a `margin` that will be cut off are left unset.
         """

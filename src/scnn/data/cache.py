@@ -37,6 +37,7 @@ class FrameCache:
 
     @cached_property
     def originals(self) -> "FrameCache":
+        """The cache of the same clips at their full size."""
         return FrameCache(self.clips, None, None, self.folder.parent)
 
     def _bytes(self, clip: int) -> int:
@@ -75,9 +76,15 @@ class FrameCache:
                 raise UserError(f"{entry.source}: it changed while it was being read; run again")
 
     def mapped(self, clip: int) -> np.ndarray:
-        """uint8 [n, H, W, 3], of which only what is used is read. It takes no memory once it is dropped."""
+        """Map a clip as uint8 [n, H, W, 3]. Only what is used is read, and it takes no memory once it is dropped."""
         shape = (len(self.clips[clip]), *self.shapes[clip])
         return np.memmap(self.paths[clip], np.uint8, "r", shape=shape).view(np.ndarray)
 
     def read(self, clip: int, frames: Sequence[int]) -> np.ndarray:
-        return self.mapped(clip)[list(frames)]
+        """Read some frames of a clip, as uint8 [n, H, W, 3]."""
+        pixels = np.empty((len(frames), *self.shapes[clip]), np.uint8)
+        with self.paths[clip].open("rb", buffering=0) as file:
+            for frame, number in zip(pixels, frames, strict=True):
+                file.seek(number * frame.nbytes)
+                file.readinto(frame.data)
+        return pixels

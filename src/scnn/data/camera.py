@@ -6,14 +6,14 @@ from threading import Event
 
 import numpy as np
 
-from scnn.data.clip import Clip, spread_over
+from scnn.data.clip import Clip, evenly_spaced
 from scnn.data.progress import in_parallel
 
 CAMERA_CLIPS = 12
 
 
-def moving_share(clips: Sequence[Clip]) -> float:
-    """Of some clips. A camera moves if most of a picture's edges have changed half a second later."""
+def moving_camera_share(clips: Sequence[Clip]) -> float:
+    """Return the share of sampled clips in which most edges have moved half a second later."""
 
     def moves(clip: Clip, _: Event) -> bool:
         frames = list(islice(clip.entry.frames(), max(2, min(30, round(clip.frame_rate / 2)))))
@@ -22,4 +22,5 @@ def moving_share(clips: Sequence[Clip]) -> float:
         edges = slope >= max(2, np.quantile(slope, 0.8))
         return bool(edges.any() and np.median(np.abs(last - first)[edges] / slope[edges]) > 0.4)
 
-    return float(np.mean(in_parallel(moves, spread_over(clips, CAMERA_CLIPS), "Watching the camera")[0] or [False]))
+    verdicts, _ = in_parallel(moves, evenly_spaced(clips, CAMERA_CLIPS), "Watching the camera")
+    return float(np.mean(verdicts)) if verdicts else 0.0

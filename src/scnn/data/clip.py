@@ -9,11 +9,11 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from scnn.data.footage import Frame, read_arrays, read_images
 from scnn.data.labels import Labels, Shape
-from scnn.data.video import read_video
 from scnn.errors import UserError
-from scnn.tasks.base import Annotations
+from scnn.tasks import Annotations
+from scnn.video.decoding import read_video
+from scnn.video.frames import Frame, read_arrays, read_images
 
 SHOWN_PROBLEMS = 20
 Item = TypeVar("Item")
@@ -30,6 +30,7 @@ class Problems(UserError):
 
 
 def problems_of(error: UserError) -> list[str]:
+    """List an error's faults one by one."""
     return error.problems if isinstance(error, Problems) else [str(error)]
 
 
@@ -59,7 +60,7 @@ class Entry:
     numbers: tuple[int, ...] = ()  # frame numbers, where they skip
     frame_rate: float = 30.0  # a video file has its own times
     read_labels: Callable[[Shape], Labels] | None = None  # in place of `read_boxes`, for all that a table can say
-    part: int = 0  # in the split, where a list gives it
+    split: int = 0  # its place among the splits, where a list gives it
     sizes_vary: bool = False  # whether its images may differ in size
 
     def __post_init__(self) -> None:
@@ -68,9 +69,11 @@ class Entry:
 
     @property
     def files(self) -> list[str]:
+        """The paths of its footage."""
         return [f"{self.source}/{name}" for name in self.images] or [str(self.source)]
 
     def frames(self) -> Iterator[Frame]:
+        """Read its frames in order."""
         if self.read_frames is not None:
             return read_arrays(self.read_frames(), self.frame_rate)
         if self.images:
@@ -79,6 +82,8 @@ class Entry:
 
 
 class Listing(NamedTuple):
+    """The sequences that a dataset holds, and what is wrong with it."""
+
     entries: list[Entry]
     problems: list[str]  # these stop a run
     notes: list[str]  # these are said, and the run goes on
@@ -86,6 +91,8 @@ class Listing(NamedTuple):
 
 @dataclass(frozen=True)
 class Clip:
+    """A sequence whose labels and times have been read."""
+
     entry: Entry
     labels: Labels
     times: np.ndarray  # [n] in seconds
@@ -101,30 +108,33 @@ class Clip:
 
     @cached_property
     def boxes(self) -> np.ndarray:
-        """[n, 4] as x, y, w, h in pixels; NaN where the target is hidden or the frame unlabelled."""
+        """The one target as x, y, w, h in pixels [n, 4], with NaN where it is hidden or the frame is unlabelled."""
         return self.labels.single()[0]
 
     @cached_property
     def labelled(self) -> np.ndarray:
+        """Which frames [n] count in a loss or a score."""
         return self.labels.single()[1]
 
     @property
     def frame_rate(self) -> float:
+        """Its median count of frames a second."""
         steps = np.diff(self.times)
         return round(1 / float(np.median(steps)), 2) if len(steps) and np.median(steps) > 0 else self.entry.frame_rate
 
     @cached_property
     def annotations(self) -> Annotations:
-        """In fractions of the frame."""
+        """Its labels as a task reads them, in fractions of the frame."""
         labels = self.labels
         centred = np.concatenate([labels.box[:, :2] + labels.box[:, 2:] / 2, labels.box[:, 2:]], 1)
         sizes = np.tile(self.size if self.sizes is None else self.sizes[labels.frame], 2)
         return Annotations(len(self), labels.frame, centred / sizes, labels.label, labels.ignored)
 
     def targets(self) -> np.ndarray:
-        """[n, 4]: the one target's centre and size."""
+        """Return the one target's centre and size [n, 4], in fractions of the frame."""
         return self.annotations.single().numpy()
 
 
-def spread_over(items: Sequence[Item], count: int) -> list[Item]:
+def evenly_spaced(items: Sequence[Item], count: int) -> list[Item]:
+    """Take up to `count` items, from the first to the last."""
     return [items[index] for index in np.unique(np.linspace(0, len(items) - 1, count).round().astype(int)) if items]

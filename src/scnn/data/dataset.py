@@ -1,5 +1,6 @@
-"""A dataset, ready for use: its clips and their split."""
+"""A dataset, ready for use: its clips, their split, and a task's targets."""
 
+import math
 from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import replace
@@ -12,142 +13,167 @@ import torch
 from torch import Tensor
 
 from scnn.data import splits
-from scnn.data.camera import moving_share
+from scnn.data.camera import moving_camera_share
 from scnn.data.clip import Entry, Listing, Problems
-from scnn.data.index import Index, Reading, read_index
-from scnn.data.lineage import Lineage, earlier_parts, lineage_of, respecting
+from scnn.data.index import Index, LabelOptions, read_index
+from scnn.data.lineage import Lineage, earlier_splits, lineage_of, merged, respecting
 from scnn.data.splits import Segment
 from scnn.errors import UserError
 from scnn.files import digest
 from scnn.provenance import users_code
-from scnn.targets import Description, build, offered
-from scnn.tasks.base import Labelled, Task
-from scnn.tasks.box import BoxTask
+from scnn.targets import DEMO, Description, build, offered
+from scnn.tasks import ClipLabels, Task
+from scnn.tasks.labels import LABEL_KINDS
 
-OWN_KEYS = ("name", "split", "label", "id", "first_frame", "predictions")  # the others are the target's arguments
+COMMON_KEYS = ("name", "split", "label", "id", "first_frame", "predictions")  # the others are the target's arguments
+
+
+def _list_sequences(source: Description, predictions: Any, cache: Path) -> Listing:
+    if not isinstance(predictions, bool):
+        raise UserError(f"data.predictions must be true or false, not {predictions!r}")
+    arguments = {key: value for key, value in source.items() if key != "clips"}
+    extras = {"clips": source["clips"]} if "clips" in source else {}  # the demo's key, which others may inherit
+    built = build(offered(arguments, "data", cache=cache, predictions=predictions, **extras), "data", kind=Iterable)
+    listing = built if isinstance(built, Listing) else Listing(list(built), [], [])
+    if not all(isinstance(entry, Entry) for entry in listing.entries):
+        raise UserError(f"data._target_={source['_target_']} must give each sequence as an scnn.data.clip.Entry")
+    return listing
 
 
 def index_of(description: Description, cache: Path) -> Index:
-    source = {key: value for key, value in description.items() if key not in OWN_KEYS and value is not None}
-    usual = {"cache": cache} | ({"clips": source.pop("clips")} if "clips" in source else {})
-    if not isinstance(predictions := description.get("predictions", False), bool):
-        raise UserError(f"data.predictions must be true or false, not {predictions!r}")
-    found = build(offered(source, "data", predictions=predictions, **usual), "data", kind=Iterable)
-    listing = found if isinstance(found, Listing) else Listing(list(found), [], [])
-    if not all(isinstance(entry, Entry) for entry in listing.entries):
-        raise UserError(f"data._target_={source['_target_']} must give each sequence as an scnn.data.clip.Entry")
-    code = users_code(source, "data")
-    label, track = (None if description.get(key) is None else str(description[key]) for key in ("label", "id"))
-    if description.get("first_frame") not in (None, 0, 1):
-        raise UserError(f"data.first_frame must be 0 or 1, not {description['first_frame']}")
-    reader = digest([code, source, usual.get("clips")]) if code else ""
-    if (method := description.get("split", splits.DEFAULT)) not in (splits.DEFAULT, *splits.LABELS) and listing.entries:
-        parts = splits.from_list(listing.entries, Path(method).expanduser())
-        kept = [replace(entry, part=part) for entry, part in zip(listing.entries, parts, strict=True) if part >= 0]
+    """Find and read the clips that the config's `data.*` keys describe."""
+    source = {key: value for key, value in description.items() if key not in COMMON_KEYS and value is not None}
+    listing = _list_sequences(source, description.get("predictions", False), cache)
+    if (method := description.get("split", splits.AUTO)) not in (splits.AUTO, *splits.METHODS) and listing.entries:
+        assigned = zip(listing.entries, splits.from_list(listing.entries, Path(method).expanduser()), strict=True)
+        kept = [replace(entry, split=split) for entry, split in assigned if split != splits.LEFT_OUT]
         listing = listing._replace(entries=kept)  # those to skip are never read
-    return read_index(listing, cache, Reading(label, track, description.get("first_frame"), reader))
+    if (first_frame := description.get("first_frame")) not in (None, 0, 1):
+        raise UserError(f"data.first_frame must be 0 or 1, not {first_frame}")
+    label, track = (None if description.get(key) is None else str(description[key]) for key in ("label", "id"))
+    code = users_code(source, "data")
+    reader = digest([code, source | {"root": None}]) if code else ""
+    return read_index(listing, cache, LabelOptions(label, track, first_frame, reader))
 
 
 def describe(description: Description) -> dict[str, Any]:
-    """The data's fields in results."""
+    """Return the data's fields in result.json."""
     return {
         "data": description.get("name", description["_target_"].rpartition(".")[2]),
         "data_root": description.get("root"),
-        "synthetic": description["_target_"] == "scnn.data.sources.demo",
+        "synthetic": description["_target_"] == DEMO,
         "labels_are_predictions": description.get("predictions", False),
-        "split": splits.label(description.get("split", splits.DEFAULT)),
+        "split": splits.describe(description.get("split", splits.AUTO)),
     }
 
 
 class Dataset:
-    """`description` holds the config's `data.*` keys: a `_target_`, its arguments, and `split`.
+    """The clips that `description` names: a `_target_`, its arguments, and the other `data.*` keys of the config.
 
-    `kinds` are those of the labels that the task can learn from, its `labels`.
+    Labels that are not of these `kinds` are refused. Its targets are one box a frame, until `for_task` says otherwise.
     """
 
     def __init__(
-        self,
-        description: Description,
-        cache: str | Path = "outputs/cache",
-        kinds: Sequence[str] = ("box", "point", "objects"),
+        self, description: Description, cache: str | Path = "outputs/cache", kinds: Sequence[str] = LABEL_KINDS
     ) -> None:
         self.cache = Path(cache)
-        index = index_of(description, self.cache)
-        if problems := index.problems or index.obstacles(kinds):
+        self.index = index_of(description, self.cache)
+        if problems := self.index.problems or self.index.obstacles(kinds):
             raise Problems(problems)
-        self.clips, self.notes, self.files = index.clips, index.notes, index.fingerprint
-        self.method = method = splits.resolved(self.clips, description.get("split", splits.DEFAULT))
-        self.parts = splits.parts_of(self.clips, method)
-        self.split = splits.segments_of(self.clips, self.parts)
-        self.ancestry: Lineage = []
+        self.clips, self.notes = self.index.clips, self.index.notes
+        self.method = splits.resolved(self.clips, description.get("split", splits.AUTO))
+        self.assignment = splits.assign(self.clips, self.method)
+        self.split = splits.segments_of(self.clips, self.assignment)
+        self.ancestry: Lineage = []  # the frames that the starting weights have seen
         self.annotations = [clip.annotations for clip in self.clips]
-        self.task: Task = BoxTask()
+        self.task = Task()
+        self.task_description: Description = {}
         self.targets = self.task.targets(self.annotations)
         # Absolute paths hold in any working folder.
-        paths = {"root": description.get("root"), "split": None if method in splits.LABELS else method}
-        self.description = description | {"split": method}
+        paths = {"root": description.get("root"), "split": None if self.method in splits.METHODS else self.method}
+        self.description = description | {"split": self.method}
         self.description |= {key: str(Path(path).expanduser().resolve()) for key, path in paths.items() if path}
 
-    def seen_by(self, task: Task) -> "Dataset":
-        """The same data, with that task's targets."""
-        other = copy(self)
-        other.task, other.targets = task, task.targets(self.annotations)
-        other.notes = list(dict.fromkeys(self.notes + task.notes(self.annotations)))
+    def for_task(self, description: Description) -> "Dataset":
+        """Return the same data with a task's targets."""
+        if description == self.task_description:
+            return self
+        other, task = copy(self), build(description, "task", kind=Task)
+        if problems := self.index.obstacles(task.label_kinds):
+            raise Problems(problems)
+        other.task, other.task_description, other.targets = task, description, task.targets(self.annotations)
+        other.notes = self.index.notes + task.notes(self.annotations)
         return other
 
     def after(self, lineage: Lineage) -> "Dataset":
-        """The same data for weights with this past: what trained them is not validated on, nor either tested."""
+        """Return the same data for weights with this past: what trained them is not validated on, nor either tested."""
         other = copy(self)
-        other.ancestry = self.ancestry + [record for record in lineage if record not in self.ancestry]
-        other.split = splits.segments_of(
-            self.clips, respecting(self.parts, self.clips, other.ancestry, self.method == "video")
-        )
+        other.ancestry = merged(self.ancestry, lineage)
+        assignment = respecting(self.assignment, self.clips, other.ancestry, self.method == "video")
+        other.split = splits.segments_of(self.clips, assignment)
+        for name in ("lineage", "has_fixed_camera"):  # they follow from the split
+            vars(other).pop(name, None)
         return other
 
     @cached_property
     def has_fixed_camera(self) -> bool:
-        """In most of the clips that have training frames."""
-        return moving_share([self.clips[index] for index in sorted({own.clip for own in self.split["train"]})]) < 0.5
+        """Whether the camera is fixed in most of the clips that have training frames."""
+        numbers = sorted({segment.clip for segment in self.split["train"]})
+        return moving_camera_share([self.clips[number] for number in numbers]) < 0.5
 
     @property
     def fingerprint(self) -> str:
-        return digest([self.files, self.split])
+        """A digest of the frames, the labels and the split, which is the same for a copy of the files."""
+        return digest([self.index.fingerprint, self.split])
 
-    @property
+    @cached_property
     def lineage(self) -> Lineage:
-        """That of weights which are trained on this split."""
-        own = lineage_of(self.clips, self.split, self.method == "video", self.ancestry)
-        return self.ancestry + [record for record in own if record not in self.ancestry]
+        """The frames that weights have seen once they are trained on this split."""
+        return merged(self.ancestry, lineage_of(self.clips, self.split, self.method == "video", self.ancestry))
 
-    def segments(self, part: str) -> list[Segment]:
-        """`part` is a part of the split, or `all` the frames that the weights were neither trained nor validated on."""
-        if part != "all":
-            return self.split[part]
-        fresh = [np.where(before >= 2, 2, -1) for before, _ in earlier_parts(self.clips, self.ancestry)]
-        return splits.segments_of(self.clips, fresh)["test"]
+    def segments(self, split: str) -> list[Segment]:
+        """Return a split's segments, or with `all` those that the weights were neither trained nor validated on."""
+        if split != "all":
+            return self.split[split]
+        histories = earlier_splits(self.clips, self.ancestry)
+        unseen = [np.where(before >= splits.TEST, splits.TEST, splits.LEFT_OUT) for before, _ in histories]
+        return splits.segments_of(self.clips, unseen)["test"]
+
+    def steps_per_epoch(self, frames_per_step: int) -> int:
+        """Count the steps in which training draws as many frames as it has."""
+        return math.ceil(splits.count_frames(self.split["train"]) / frames_per_step)
 
     def run_start(self, segment: Segment) -> int:
-        """The first frame after the last cut before the segment."""
+        """Return the first frame after the last cut before the segment."""
         return max(start for start, _ in splits.unbroken_runs(self.clips[segment.clip]) if start <= segment.start)
 
-    def labels(self, segment: Segment) -> Labelled:
+    def labels(self, segment: Segment) -> ClipLabels:
+        """Return a segment's targets, with all that an evaluator may want to know of its clip."""
         clip, frames = self.clips[segment.clip], slice(segment.start, segment.stop)
-        names = (clip.entry.name, clip.entry.category, clip.entry.video)
-        return Labelled(
-            *names,
-            clip.frame_rate,
-            torch.from_numpy(clip.times[frames]),
-            self.targets[segment.clip][frames],
-            torch.from_numpy(clip.labelled[frames]),
-            clip.size,
+        return ClipLabels(
+            clip=clip.entry.name,
+            category=clip.entry.category,
+            video=clip.entry.video,
+            frame_rate=clip.frame_rate,
+            times=torch.from_numpy(clip.times[frames]),
+            targets=self.targets[segment.clip][frames],
+            labelled=torch.from_numpy(clip.labelled[frames]),
+            size=clip.size,
         )
 
-    def visible_targets(self, part: str) -> Tensor:
-        targets = torch.cat([self.targets[0][:0], *(self.targets[clip][a:b] for clip, a, b in self.segments(part))])
-        return self.task.visible(targets)
+    def frames_with_a_target(self, segment: Segment) -> Tensor:
+        """Tell for each frame of a segment whether it is labelled with a target that counts."""
+        labels = self.labels(segment)
+        return self.task.has_target(labels.targets) & labels.labelled
 
-    def require(self, *parts: str) -> None:
-        for part in parts:
-            if not len(self.visible_targets(part)):
-                unseen = " that the checkpoint has not already met in training or validation" * bool(self.ancestry)
-                raise UserError(f"the {part} part of data.split={self.method} has no frame with a target{unseen}")
+    def boxes(self, split: str) -> Tensor:
+        """Return the boxes [K, 4] of a split's targets."""
+        targets = [self.targets[clip][start:stop] for clip, start, stop in self.segments(split)]
+        return self.task.boxes(torch.cat([self.targets[0][:0], *targets]))
+
+    def require(self, *names: str) -> None:
+        """Refuse the data if one of these splits has no target."""
+        for split in names:
+            if not any(self.frames_with_a_target(segment).any() for segment in self.segments(split)):
+                unseen = " that the checkpoint has not already seen in training or validation" if self.ancestry else ""
+                raise UserError(f"the {split} split of data.split={self.method} has no frame with a target{unseen}")

@@ -5,6 +5,7 @@ Their motion is matched to real drone footage: see "The demo" in docs/data.md.
 
 import shutil
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from threading import Event
 
@@ -27,7 +28,7 @@ PAINTS = np.array([(225, 55, 45), (240, 205, 50), (235, 235, 240), (230, 90, 200
 
 
 def generate(folder: Path, clips: int, write: Callable[[Path, int, Event], None]) -> Path:
-    """The folder of `clips` clips, which `write` makes on first use. The same number always gives the same clips."""
+    """Return the folder of so many clips, which `write` makes on first use. A count always gives the same clips."""
     root = folder / f"v{VERSION}-{clips}"
     if not root.exists():
         folder.mkdir(parents=True, exist_ok=True)
@@ -42,6 +43,7 @@ def generate(folder: Path, clips: int, write: Callable[[Path, int, Event], None]
 
 
 def write(root: Path, seed: int, _: Event) -> None:
+    """Write one clip and its boxes."""
     kind = list(KINDS)[seed % len(KINDS)]
     frames, boxes = render(kind, seed)
     write_video(path := root / kind / f"{kind}{seed}.mp4", frames)
@@ -49,6 +51,7 @@ def write(root: Path, seed: int, _: Event) -> None:
 
 
 def write_video(path: Path, frames: np.ndarray) -> None:
+    """Write uint8 frames [n, SIDE, SIDE, 3] as H.264, the same bytes each time."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
         # On AVX-512, x264's own choice of routines gives other bytes on each run.
@@ -61,24 +64,17 @@ def write_video(path: Path, frames: np.ndarray) -> None:
 
 
 def render(kind: str, seed: int, length: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """Frames [n, SIDE, SIDE, 3] and boxes [n, 4], NaN where a tree hides the target."""
+    """Return a clip's frames [n, SIDE, SIDE, 3] and boxes [n, 4], with NaN where a tree hides the target."""
     random = np.random.default_rng([VERSION, seed])
     length = length or int(random.integers(32, 49))
     steps = np.arange(length)[:, None]
     pan = _velocity(random, CAMERA_SPEED)
-    camera = (
-        _folded(pan * steps + np.hypot(*pan) * random.normal(0, 0.3, (length, 2)).cumsum(0) + SIDE / 2, SIDE) - SIDE / 2
+    shake = np.hypot(*pan) * random.normal(0, 0.3, (length, 2)).cumsum(0)
+    camera = _folded(pan * steps + shake + SIDE / 2, SIDE) - SIDE / 2
+    view = partial(
+        ground_of(random).transform, (SIDE, SIDE), Image.Transform.AFFINE, resample=Image.Resampling.BILINEAR
     )
-    ground = ground_of(random)
-    frames = np.stack(
-        [
-            np.asarray(
-                ground.transform((SIDE, SIDE), Image.Transform.AFFINE, (1, 0, x, 0, 1, y), Image.Resampling.BILINEAR)
-            )
-            for x, y in SIDE / 2 + camera
-        ]
-    ).astype(np.float32)
-
+    frames = np.stack([np.asarray(view((1, 0, x, 0, 1, y))) for x, y in SIDE / 2 + camera]).astype(np.float32)
     for _ in range(random.integers(2, 5)):  # distractors: rocks and bushes as large as a target, and bright litter
         place, radius = random.uniform(0, SIDE, 2) - camera, random.uniform(3, 8)
         _paint(frames, _disc(place, radius), GROUNDS[random.integers(4)] * random.uniform(0.5, 1.4))
@@ -87,9 +83,8 @@ def render(kind: str, seed: int, length: int | None = None) -> tuple[np.ndarray,
         _paint(frames, _disc(place, random.uniform(1.2, 2.5)), PAINTS[random.integers(5)])
 
     upright = random.random() < 0.5
-    size = (
-        np.array(KINDS[kind])[:: -1 if upright else 1] * random.uniform(11, 19) * (1 + random.normal(0, 0.002) * steps)
-    )
+    proportions = np.array(KINDS[kind][::-1] if upright else KINDS[kind])
+    size = proportions * random.uniform(11, 19) * (1 + random.normal(0, 0.002) * steps)
     phase, turn = random.uniform(0, 2 * np.pi, 2), random.uniform(0.05, 0.25, 2)
     drift = _velocity(random, TARGET_SPEED * size[0, 0])
     path = random.uniform(0, SIDE, 2) + drift * steps + 4 * np.hypot(*drift) * np.sin(phase + turn * steps)
@@ -98,10 +93,8 @@ def render(kind: str, seed: int, length: int | None = None) -> tuple[np.ndarray,
     boxes = np.concatenate([centre - size / 2, size], 1)
     if random.random() < 0.25:  # a tree top slides over the target's way
         crossing = random.integers(length)
-        tree = _disc(
-            centre[crossing] + random.normal(0, 3, 2) + random.normal(0, 2, 2) * (steps - crossing),
-            random.uniform(7, 13),
-        )
+        way = centre[crossing] + random.normal(0, 3, 2) + random.normal(0, 2, 2) * (steps - crossing)
+        tree = _disc(way, random.uniform(7, 13))
         _paint(frames, tree, np.array([35, 70, 35], np.float32))
         boxes[(tree * cover).sum((1, 2)) > 0.75 * cover.sum((1, 2))] = np.nan
     frames *= 1 + random.normal(0, 0.003) * steps[:, :, None, None]
@@ -112,7 +105,7 @@ def render(kind: str, seed: int, length: int | None = None) -> tuple[np.ndarray,
 def draw_shape(
     frames: np.ndarray, kind: str, centres: np.ndarray, size: np.ndarray, upright: bool, paint: np.ndarray
 ) -> np.ndarray:
-    """Returns how much of each pixel it covers."""
+    """Paint an object into each frame, and return how much of each pixel it covers."""
     along, across = (2 * offset / size[:, axis, None, None] for axis, offset in enumerate(_offsets(centres)))
     body, marking = _shape(kind, *((across, along) if upright else (along, across)))
     cover = np.clip(body * size.min() / 2 + 0.5, 0, 1)
@@ -128,11 +121,12 @@ def _velocity(random: np.random.Generator, median: float) -> np.ndarray:
 
 
 def _folded(path: np.ndarray, room: np.ndarray | float) -> np.ndarray:
-    """It turns back at 0 and at `room`."""
+    """Reflect a path, so that it turns back at 0 and at `room`."""
     return np.abs((path / room + 1) % 2 - 1) * room
 
 
 def ground_of(random: np.random.Generator) -> Image.Image:
+    """Make a texture of twice the frame's sides."""
     texture = np.zeros((2 * SIDE, 2 * SIDE, 3), np.float32) + GROUNDS[random.integers(4)]
     for cells, strength in ((5, 16), (14, 10), (48, 7), (120, 6)):
         grain = Image.fromarray(random.standard_normal((cells, cells), np.float32))
@@ -157,7 +151,7 @@ def _paint(frames: np.ndarray, cover: np.ndarray, colour: np.ndarray) -> None:
 
 
 def _shape(kind: str, along: np.ndarray, across: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Body and marking over a box from -1 to 1, positive inside."""
+    """Return a kind's body and its marking over a box from -1 to 1, each positive inside."""
     box, radius = 1 - np.maximum(abs(along), abs(across)), np.hypot(along, across)
     if kind == "boat":
         return np.minimum(box, (1 - along) * 1.2 - abs(across)), 0.3 - np.hypot(along + 0.3, across)

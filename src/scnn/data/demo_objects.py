@@ -11,7 +11,7 @@ CLASSES = ("car", "drone", "person")
 
 
 def render(seed: int) -> tuple[np.ndarray, list[str]]:
-    """Frames, and a row for each object whose centre is in view."""
+    """Return a clip's frames, and a CSV row for each object whose centre is in view."""
     random = np.random.default_rng([VERSION, 1, seed])
     steps = np.arange(random.integers(32, 49))[:, None]
     frames = np.asarray(ground_of(random), np.float32)[None, :SIDE, :SIDE].repeat(len(steps), 0)
@@ -31,6 +31,7 @@ def render(seed: int) -> tuple[np.ndarray, list[str]]:
 
 
 def write(root: Path, seed: int, _: Event) -> None:
+    """Write one clip and its table."""
     frames, rows = render(seed)
     write_video(path := root / f"scene{seed}.mp4", frames)
     path.with_suffix(".csv").write_text("\n".join(["frame,id,label,x,y,w,h", *rows, ""]))

@@ -13,20 +13,23 @@ from zipfile import BadZipFile
 import numpy as np
 
 from scnn.data.clip import Clip, Entry, Listing, Problems
-from scnn.data.footage import Frame, grey_range, image_size, read_image
-from scnn.data.formats.files import reading as reading_file
-from scnn.data.formats.walking import CACHE_TAG
 from scnn.data.labels import Labels, Shape, list_objects
 from scnn.data.progress import in_parallel, stop_if
+from scnn.data.readers.files import reading
+from scnn.data.readers.walking import CACHE_TAG
 from scnn.errors import UserError
 from scnn.files import atomic, content_digest, digest, fingerprint, write_text
-from scnn.provenance import own_code
+from scnn.provenance import package_code
+from scnn.video.frames import Frame, grey_range, image_size, read_image
 
 READER_VERSION = 3  # raise it when the same files would be read differently
+READING_CODE = ("data/readers/*.py", "data/labels.py", "data/index.py", "video/frames.py", "video/decoding.py")
 
 
 @dataclass(frozen=True)
 class Index:
+    """A dataset's clips, with the faults that stop a run, the notes that do not, and the sequences that failed."""
+
     clips: list[Clip]
     problems: list[str]
     notes: list[str]
@@ -34,28 +37,38 @@ class Index:
 
     @property
     def kind(self) -> str:
-        """Of the labels: `objects` if a frame has several, or else `point` or `box`."""
+        """The kind of its labels: `class`, `objects` if a frame has several, or else `point` or `box`."""
+        if any(clip.labels.has_classes for clip in self.clips):
+            return "class"
         if any(clip.labels.has_several for clip in self.clips):
             return "objects"
         return "point" if any(clip.labels.has_points for clip in self.clips) else "box"
 
     def obstacles(self, kinds: Sequence[str]) -> list[str]:
-        """What keeps these labels from a task that learns from those kinds."""
-        found = []
+        """Say what keeps these labels from a task that learns from those kinds."""
+        obstacles = []
+        if "class" not in kinds and (classed := [clip for clip in self.clips if clip.labels.has_classes]):
+            return [
+                f"{classed[0].entry.name} has labels without boxes. Add the columns x, y, w, h, "
+                "or choose a task that learns from classes, as the one in examples/task does"
+            ]
         if "objects" not in kinds and (crowded := [clip for clip in self.clips if clip.labels.has_several]):
             choices = list_objects(clip.labels for clip in crowded)
-            found.append(f"{crowded[0].entry.name} has several objects in a frame; pick the target with {choices}")
+            obstacles.append(f"{crowded[0].entry.name} has several objects in a frame; pick the target with {choices}")
         if "point" not in kinds and (points := [clip for clip in self.clips if clip.labels.has_points]):
-            found.append(f"{points[0].entry.name} is labelled with points, and this task needs boxes; use task=point")
-        return found
+            name = points[0].entry.name
+            obstacles.append(f"{name} is labelled with points, and this task needs boxes; use task=point")
+        return obstacles
 
     @property
     def fingerprint(self) -> str:
-        return digest([(clip.entry.name, clip.entry.category, clip.start, clip.fingerprint) for clip in self.clips])
+        """A digest of what the clips hold. Names count only by how they group them, since a copy may have others."""
+        categories = list(dict.fromkeys(clip.entry.category for clip in self.clips))
+        return digest([(categories.index(clip.entry.category), clip.start, clip.fingerprint) for clip in self.clips])
 
 
 @dataclass(frozen=True)
-class Reading:
+class LabelOptions:
     """The user's say in how labels are read."""
 
     label: str | None = None
@@ -64,14 +77,14 @@ class Reading:
     reader: str = ""  # changes when a user's own reader does
 
 
-def read_index(listing: Listing, cache: Path, reading: Reading) -> Index:
-    """Faults do not raise, so that one pass finds them all."""
+def read_index(listing: Listing, cache: Path, options: LabelOptions) -> Index:
+    """Read each sequence's labels and times. Faults do not raise, so that one pass finds them all."""
     entries, problems, notes = listing
     names = Counter(entry.name for entry in entries)
     problems += [f"{count} sequences are named {name}; keep one" for name, count in names.items() if count > 1]
     if not (cache / CACHE_TAG).exists():  # tells backup tools, and our own walk, to pass it by
         write_text(cache / CACHE_TAG, "Signature: 8a477f597d28d172789f06886806bc55\n")
-    clips, faults = in_parallel(partial(_clip, cache / "index", reading), entries, "Reading labels")
+    clips, faults = in_parallel(partial(_clip, cache / "index", options), entries, "Reading labels")
     ends: Counter[str] = Counter()
     chosen = []
     for clip in clips:
@@ -83,14 +96,15 @@ def read_index(listing: Listing, cache: Path, reading: Reading) -> Index:
                 f"{clip.entry.name}: {outside.sum()} boxes lie wholly outside the frame (first at frame "
                 f"{labels.frame[outside][0]}), so their target counts as hidden"
             )
-        picked = _is(labels.label, reading.label) & _is(labels.id, reading.id)
-        if reading.id is not None and not picked.any():
-            notes.append(f"{clip.entry.name}: left out, it has no such object as data.id={reading.id}")
+        picked = _is(labels.label, options.label) & _is(labels.id, options.id)
+        if options.id is not None and not picked.any():
+            notes.append(f"{clip.entry.name}: left out, it has no such object as data.id={options.id}")
             continue
         labels = labels.where(picked & ~outside)
-        own = sha256(b"".join(map(np.ndarray.tobytes, (*labels.single(), clip.times)))).hexdigest()
-        chosen.append(replace(clip, start=start, labels=labels, fingerprint=digest([clip.fingerprint, own])))
-    if (reading.label, reading.id) != (None, None) and clips and not any(len(clip.labels.frame) for clip in chosen):
+        arrays = (*vars(labels).values(), clip.times)
+        labels_digest = sha256(b"".join(map(np.ndarray.tobytes, arrays))).hexdigest()
+        chosen.append(replace(clip, start=start, labels=labels, fingerprint=digest([clip.fingerprint, labels_digest])))
+    if (options.label, options.id) != (None, None) and clips and not any(len(clip.labels.frame) for clip in chosen):
         faults.append(f"no object has that label and id; choose {list_objects(clip.labels for clip in clips)}")
     read = {clip.entry.name for clip in clips}
     return Index(chosen, problems + faults, notes, [entry for entry in entries if entry.name not in read])
@@ -101,64 +115,66 @@ def _is(column: np.ndarray, wanted: str | None) -> np.ndarray:
 
 
 def _outside(clip: Clip) -> np.ndarray:
-    boxes, size = clip.labels.box, clip.size if clip.sizes is None else clip.sizes[clip.labels.frame]
-    return (
-        (boxes[:, :2] > size)
-        | (boxes[:, :2] + boxes[:, 2:] < 0)
-        | (boxes[:, 2:] > 0) & ((boxes[:, :2] == size) | (boxes[:, :2] + boxes[:, 2:] == 0))
-    ).any(1)
+    """Tell for each row whether it lies wholly outside the frame. A point may lie on its edge, and a box may not."""
+    size = clip.size if clip.sizes is None else clip.sizes[clip.labels.frame]
+    corner, extent = clip.labels.box[:, :2], clip.labels.box[:, 2:]
+    beyond = (corner > size) | (corner + extent < 0)
+    touches = (corner == size) | (corner + extent == 0)
+    return (beyond | (touches & (extent > 0))).any(1)
 
 
-def _clip(memory: Path, reading: Reading, entry: Entry, cancelled: Event) -> Clip:
-    readers = own_code("data/formats/*.py", "data/layouts/*.py", "data/labels.py", "data/footage.py", "data/video.py")
+def _clip(memory: Path, options: LabelOptions, entry: Entry, cancelled: Event) -> Clip:
     try:
-        footage = digest([fingerprint(entry.files), READER_VERSION, entry.read_frames and (reading.reader, entry.name)])
-        whole = [
-            footage,
-            fingerprint(entry.label_files),
-            entry.frame_rate,
-            entry.name,
-            reading.reader,
-            reading.first_frame,
-        ]
+        footage = digest([fingerprint(entry.files), READER_VERSION, entry.read_frames and (options.reader, entry.name)])
+        label_files = fingerprint(entry.label_files)
     except OSError as error:
         raise UserError(f"{error.filename}: {error.strerror}") from error
-    remembered = memory / f"{digest([str(entry.source), whole, readers])}.npz"
+    settings = [entry.frame_rate, entry.name, options.reader, options.first_frame, package_code(*READING_CODE)]
+    remembered = memory / f"{digest([str(entry.source), footage, label_files, settings])}.npz"
     try:
         with remembered.open("rb") as file:
             stored = dict(np.load(file))
     except (OSError, ValueError, EOFError, BadZipFile):  # not read yet, or cut off
-        stored = _read(entry, reading.first_frame, cancelled) | {"content": _content(entry)}
+        stored = _read(entry, options.first_frame, cancelled) | _digests(entry, cancelled)
         with atomic(remembered) as scratch, scratch.open("wb") as file:
             np.savez(file, **stored)
-    times, sizes, content = (stored.pop(key) for key in ("times", "sizes", "content"))
-    # A video counts by what it holds. For images that would mean reading them all.
-    frames = footage if entry.images else digest([str(content), READER_VERSION, entry.read_frames and reading.reader])
-    size = (int(sizes[0, 0]), int(sizes[0, 1]))
+    times, sizes, content, checksum = (stored.pop(key) for key in ("times", "sizes", "content", "checksum"))
+    width, height = sizes[0].tolist()
     clip = Clip(
-        entry, Labels(**stored), times, size, 0, frames, footage, str(content), sizes if len(sizes) > 1 else None
+        entry,
+        Labels(**stored),
+        times,
+        (width, height),
+        start=0,
+        fingerprint=digest([str(checksum), READER_VERSION, entry.read_frames and options.reader]),
+        footage_fingerprint=footage,
+        content=str(content),
+        sizes=sizes if len(sizes) > 1 else None,
     )
     if _outside(clip).sum() > len(clip.labels.frame) / 2:
         path = (*entry.label_files, entry.name)[0]
-        raise UserError(f"{path}: most boxes lie outside the {size[0]}x{size[1]} frame; are they for another size?")
+        raise UserError(f"{path}: most boxes lie outside the {width}x{height} frame; are they for another size?")
     return clip
 
 
-def _content(entry: Entry) -> str:
-    files = entry.files
+def _digests(entry: Entry, cancelled: Event) -> dict[str, str]:
+    """Digest all of the footage for a run's identity, and three samples of it, by which checkpoints know it."""
+    files, digests = entry.files, {}
+    for file in filter(lambda file: Path(file).is_file(), files):
+        stop_if(cancelled)
+        digests[file] = content_digest(Path(file))
     samples = [
-        content_digest(Path(file))
-        for file in dict.fromkeys((files[0], files[len(files) // 2], files[-1]))
-        if Path(file).is_file()
+        digests[file] for file in dict.fromkeys((files[0], files[len(files) // 2], files[-1])) if file in digests
     ]
-    return digest([samples, len(files), entry.read_frames and entry.name])
+    name = entry.read_frames and entry.name
+    return {"content": digest([samples, len(files), name]), "checksum": digest([list(digests.values()), name])}
 
 
 def _read(entry: Entry, first_frame: int | None, cancelled: Event) -> dict[str, Any]:
     times, size = _times_and_size(entry, cancelled)
     sizes = [image_size(entry.source / name) for name in entry.images] if entry.sizes_vary and entry.images else [size]
     rate = None if entry.images or len(times) < 2 else (len(times) - 1) / times[-1]
-    with reading_file(Path(entry.label_files[0] if entry.label_files else entry.source), "labels"):
+    with reading(Path(entry.label_files[0] if entry.label_files else entry.source), "labels"):
         if entry.read_labels is not None:
             labels = entry.read_labels(Shape(len(times), *size, entry.images, rate, first_frame))
         else:
@@ -187,16 +203,16 @@ def _times_and_size(entry: Entry, cancelled: Event) -> tuple[np.ndarray, tuple[i
 
 
 def checked_frames(entry: Entry, cancelled: Event) -> Iterator[Frame]:
-    """The sequence's frames. Bad images are raised together at the end."""
+    """Yield a sequence's frames. Bad images are raised together at the end."""
     if not entry.images:
         for frame in entry.frames():
             stop_if(cancelled)
             yield frame
-    problems, shape, levels = [], None, grey_range([entry.source / name for name in entry.images])
+    problems, shape, limits = [], None, grey_range([entry.source / name for name in entry.images])
     for index, name in enumerate(entry.images):
         stop_if(cancelled)
         try:
-            pixels = read_image(entry.source / name, levels)
+            pixels = read_image(entry.source / name, limits)
         except UserError as error:
             problems.append(str(error))
             continue

@@ -10,7 +10,7 @@ from scnn.files import digest, fingerprint
 
 
 def inherited(run: dict[str, Any], now: dict[str, Any], cache: Path) -> Lineage:
-    """`run` is the checkpoint's record, and `now` describes the data that it is about to meet."""
+    """Return the lineage in a checkpoint's record `run`. `now` describes the data that it is about to see."""
     if "lineage" in run:
         return run["lineage"]
     before = run["data"]
@@ -25,10 +25,10 @@ def inherited(run: dict[str, Any], now: dict[str, Any], cache: Path) -> Lineage:
             dataset = Dataset(now | {"split": before["split"]}, cache)
         except UserError:
             return []
-        if len(dataset.visible_targets("val")) != run["validation"]["frames"]:
+        if len(dataset.boxes("val")) != run["validation"]["frames"]:
             return []
     if before["split"] == "video" and _fingerprint_in_format_1(dataset) != run["data_fingerprint"]:
-        # Its videos cannot be dealt again as they were, so any of them may have trained it.
+        # Its videos cannot be assigned again as they were, so any of them may have trained it.
         return [record | {"dealt": False, "ranges": [[0, 0, 2**31]]} for record in dataset.lineage]
     return dataset.lineage
 
@@ -38,4 +38,5 @@ def _fingerprint_in_format_1(dataset: Dataset) -> str:
         footage = digest([fingerprint(clip.entry.files), 1])
         return digest([footage, fingerprint(clip.entry.label_files), clip.entry.frame_rate])
 
-    return digest([digest([(c.entry.name, c.entry.category, c.start, stamp(c)) for c in dataset.clips]), dataset.split])
+    clips = [(clip.entry.name, clip.entry.category, clip.start, stamp(clip)) for clip in dataset.clips]
+    return digest([digest(clips), dataset.split])

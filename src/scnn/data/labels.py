@@ -8,10 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from scnn.errors import UserError
+from scnn.video.frames import natural_key
 
 LARGEST_COORDINATE = 1e6
 SHOWN_OBJECTS = 12
 Box = tuple[float, ...]  # x, y, w, h in pixels. A point has no width or height
+NO_BOX = (math.nan,) * 4  # of a row that gives its whole frame a class
 
 
 class Shape(NamedTuple):
@@ -25,17 +27,18 @@ class Shape(NamedTuple):
     first_frame: int | None = None  # what the user says that frame numbers count from
 
     def scaled(self, box: Box, width: float, height: float) -> Box:
-        """A box that was drawn on a frame of another size, such as a smaller copy or one with unsquared pixels."""
+        """Scale a box that was drawn on a frame of another size, such as a smaller copy of the footage."""
         if not (width > 0 and height > 0):
             return box
         if width != height and (width, height) == (self.height, self.width):
             raise UserError(f"it was labelled at {width:g}x{height:g}, and the frames are turned the other way")
-        return tuple(
-            value * factor for value, factor in zip(box, (self.width / width, self.height / height) * 2, strict=True)
-        )
+        across, down = self.width / width, self.height / height
+        return box[0] * across, box[1] * down, box[2] * across, box[3] * down
 
 
 class Row(NamedTuple):
+    """One object in one frame."""
+
     frame: int
     box: Box
     id: str = ""
@@ -44,7 +47,7 @@ class Row(NamedTuple):
 
 
 def checked_box(x: float, y: float, width: float, height: float) -> Box | None:
-    """None for a hidden target, which has no area or is written with negative numbers."""
+    """Return the box, or None for a hidden target, which has no area or is written with negative numbers."""
     if not all(abs(value) <= LARGEST_COORDINATE for value in (x, y, width, height)):
         raise UserError("not a box: its numbers are not pixel positions")
     if min(width, height) < 0 < max(width, height):
@@ -53,11 +56,12 @@ def checked_box(x: float, y: float, width: float, height: float) -> Box | None:
 
 
 def enclosing(xs: Sequence[float], ys: Sequence[float]) -> Box | None:
+    """Return the box around some points."""
     return checked_box(min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys))
 
 
 def turned(box: Box, degrees: float, pivot: tuple[float, float]) -> Box | None:
-    """The box around one that is turned clockwise about a pivot."""
+    """Return the box around one that is turned clockwise about a pivot."""
     x, y, w, h = box
     if not degrees:
         return checked_box(x, y, w, h)
@@ -79,7 +83,7 @@ class Labels:
 
     @classmethod
     def of(cls, rows: Iterable[Row], count: int, labelled: Iterable[int] | None = None) -> "Labels":
-        """Without `labelled`, every frame is."""
+        """Make the table for `count` frames. Without `labelled`, every frame counts as labelled."""
         ordered, seen = sorted(rows, key=lambda row: row.frame), list(range(count) if labelled is None else labelled)
         frames = [row.frame for row in ordered]
         if (stray := next((frame for frame in frames + seen if not 0 <= frame < count), None)) is not None:
@@ -92,29 +96,38 @@ class Labels:
 
     @classmethod
     def of_boxes(cls, boxes: np.ndarray) -> "Labels":
-        """From [frames, 4], with NaN where the target is hidden."""
+        """Make the table from boxes [frames, 4], with NaN where the target is hidden."""
         if boxes.shape[1:] != (4,):
             raise UserError(f"its boxes are {list(boxes.shape)}, not [frames, 4]")
         shown = ((frame, checked_box(*box)) for frame, box in enumerate(boxes) if not np.isnan(box).any())
         return cls.of((Row(frame, box) for frame, box in shown if box), len(boxes))
 
     def where(self, kept: np.ndarray) -> "Labels":
+        """Keep the rows for which a mask is true."""
         return Labels(self.labelled, *(getattr(self, column.name)[kept] for column in fields(self)[1:]))
 
     @property
     def counted(self) -> "Labels":
+        """The rows that are not ignored."""
         return self.where(~self.ignored)
 
     @property
     def has_several(self) -> bool:
+        """Whether a frame has more than one object."""
         return bool((np.diff(self.counted.frame) == 0).any())
 
     @property
+    def has_classes(self) -> bool:
+        """Whether a row gives its whole frame a class, and has no box."""
+        return bool(np.isnan(self.box).any())
+
+    @property
     def has_points(self) -> bool:
+        """Whether a row has a place and no size."""
         return bool((self.box[:, 2:] == 0).all(1).any())
 
     def single(self) -> tuple[np.ndarray, np.ndarray]:
-        """[frames, 4], NaN without a target, and which frames count: not those with ignored rows alone."""
+        """Return one box a frame, NaN for none, and which frames count: not those with ignored rows alone."""
         boxes, known, counted = np.full((len(self.labelled), 4), np.nan), self.labelled.copy(), self.counted
         known[self.frame] = False
         boxes[counted.frame], known[counted.frame] = counted.box, True
@@ -122,14 +135,13 @@ class Labels:
 
 
 def list_objects(tables: Iterable[Labels]) -> str:
-    """What `data.label=` and `data.id=` can pick."""
+    """Say what `data.label=` and `data.id=` can pick."""
     counted = [table.counted for table in tables]
-    parts = []
+    choices = []
     for key in ("label", "id"):
-        names = list(
-            dict.fromkeys(name for table in counted for name in np.unique(getattr(table, key)).tolist() if name)
-        )
-        names.sort(key=lambda name: (len(name) * name.isdigit(), name))
-        more = f" and {len(names) - SHOWN_OBJECTS} more" * (len(names) > SHOWN_OBJECTS)
-        parts += [f"data.{key}= one of {', '.join(names[:SHOWN_OBJECTS])}{more}"] * bool(names)
-    return ", or ".join(parts) or "an id or a label column in the labels"
+        names = {name for table in counted for name in getattr(table, key).tolist()} - {""}
+        ordered = sorted(names, key=natural_key)
+        more = f" and {len(names) - SHOWN_OBJECTS} more" if len(names) > SHOWN_OBJECTS else ""
+        if names:
+            choices.append(f"data.{key}= one of {', '.join(ordered[:SHOWN_OBJECTS])}{more}")
+    return ", or ".join(choices) or "an id or a label column in the labels"

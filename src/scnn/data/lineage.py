@@ -7,57 +7,71 @@ from typing import Any
 import numpy as np
 
 from scnn.data.clip import Clip
-from scnn.data.splits import PARTS, Split, unbroken_runs
+from scnn.data.splits import LEFT_OUT, SPLITS, Split, unbroken_runs
 from scnn.files import digest
 
-# For each clip: its `keys`, whether it was `dealt` as a whole video, and its `ranges` as [part, start, stop].
+# As checkpoints store it. A clip's record has the `keys` that recognise it, its `ranges` as [split, start, stop],
+# and `dealt`, which says that it was assigned to its split as a whole video.
 Lineage = list[dict[str, Any]]
-UNSEEN = len(PARTS)
+UNSEEN = len(SPLITS)
 
 
 def _keys(clip: Clip) -> list[str]:
-    """From the surest match on: the same sequence, its footage renamed or copied, and other footage in its place."""
+    """List what recognises a clip, the surest first: the same sequence, a copy of its footage, and its place."""
     place = [str(Path(clip.entry.source).resolve()), clip.entry.images[:1], clip.entry.name.rpartition("/")[2]]
     return [digest([clip.content, clip.entry.name]), clip.content, digest(place)]
 
 
-def lineage_of(clips: Sequence[Clip], split: Split, dealt: bool, ancestry: Lineage) -> Lineage:
-    """A clip's record repeats what its ancestors met, since under a new name it is the one that matches first."""
+def merged(first: Lineage, second: Lineage) -> Lineage:
+    """Return the records of both, each once."""
+    return list({digest(record): record for record in first + second}.values())
+
+
+def lineage_of(clips: Sequence[Clip], split: Split, whole_videos: bool, ancestry: Lineage) -> Lineage:
+    """Record a split. A record repeats what the ancestors saw, since under a new name it is the first to match."""
     records: Lineage = []
-    for clip, (before, whole) in zip(clips, earlier_parts(clips, ancestry), strict=True):
-        ranges = [
-            [int(before[start]), start, stop] for start, stop in unbroken_runs(clip, before) if before[start] < UNSEEN
-        ]
-        records.append({"keys": _keys(clip), "dealt": dealt and whole, "ranges": ranges})
-    for part, name in enumerate(PARTS):
-        for index, start, stop in split[name]:
-            if [part, start, stop] not in records[index]["ranges"]:
-                records[index]["ranges"].append([part, start, stop])
+    for clip, (before, was_whole) in zip(clips, earlier_splits(clips, ancestry), strict=True):
+        runs = unbroken_runs(clip, before)
+        ranges = [[int(before[start]), start, stop] for start, stop in runs if before[start] < UNSEEN]
+        records.append({"keys": _keys(clip), "dealt": whole_videos and was_whole, "ranges": ranges})
+    for number, name in enumerate(SPLITS):
+        for clip_number, start, stop in split[name]:
+            if [number, start, stop] not in records[clip_number]["ranges"]:
+                records[clip_number]["ranges"].append([number, start, stop])
     return records
 
 
-def earlier_parts(clips: Sequence[Clip], lineage: Lineage) -> list[tuple[np.ndarray, bool]]:
-    """For each clip, the earliest part that each frame was ever in, and whether the clip was always dealt whole."""
+def earlier_splits(clips: Sequence[Clip], lineage: Lineage) -> list[tuple[np.ndarray, bool]]:
+    """For each clip, return the earliest split that each frame was ever in, and whether it was always kept whole."""
     by_key: dict[str, Lineage] = {}
     for record in lineage:
         for key in record["keys"]:
             by_key.setdefault(key, []).append(record)
-    found = []
+    histories = []
     for clip in clips:
         records = next((by_key[key] for key in _keys(clip) if key in by_key), [])
-        parts = np.full(len(clip), UNSEEN)
-        for part, start, stop in (own for record in records for own in record["ranges"]):
-            parts[start:stop] = np.minimum(parts[start:stop], part)
-        found.append((parts, all(record["dealt"] for record in records)))
-    return found
+        earliest = np.full(len(clip), UNSEEN)
+        for record in records:
+            for split, start, stop in record["ranges"]:
+                earliest[start:stop] = np.minimum(earliest[start:stop], split)
+        histories.append((earliest, all(record["dealt"] for record in records)))
+    return histories
 
 
-def respecting(parts: list[np.ndarray], clips: Sequence[Clip], lineage: Lineage, dealt: bool) -> list[np.ndarray]:
-    """Dealt videos stay where they were, however many are added. Otherwise a frame that would move on is left out."""
-    earlier = earlier_parts(clips, lineage)
+def respecting(
+    assignment: list[np.ndarray], clips: Sequence[Clip], lineage: Lineage, whole_videos: bool
+) -> list[np.ndarray]:
+    """Correct each frame's split for a lineage.
+
+    A whole video stays where it was, however many are added. Any other frame that would move on is left out.
+    """
+    histories = earlier_splits(clips, lineage)
     pinned: dict[str, int] = {}
-    for clip, (before, whole) in zip(clips, earlier, strict=True):
-        if dealt and whole and before.min() < UNSEEN:
+    for clip, (before, was_whole) in zip(clips, histories, strict=True):
+        if whole_videos and was_whole and before.min() < UNSEEN:
             pinned[clip.entry.video] = min(int(before.min()), pinned.get(clip.entry.video, UNSEEN))
-    moved = (np.full(len(clip), pinned.get(clip.entry.video, now)) for clip, now in zip(clips, parts, strict=True))
-    return [np.where(before < now, -1, now) for now, (before, _) in zip(moved, earlier, strict=True)]
+    corrected = []
+    for clip, assigned, (before, _) in zip(clips, assignment, histories, strict=True):
+        now = np.full(len(clip), pinned.get(clip.entry.video, assigned))
+        corrected.append(np.where(before < now, LEFT_OUT, now))
+    return corrected

@@ -11,20 +11,21 @@ import torch
 from pytorch_lightning import LightningDataModule, Trainer
 from torch import Tensor
 from torch.utils import data
+from typing_extensions import override
 
 from scnn.data import crops
 from scnn.data.augmentation import Augmentation
 from scnn.data.cache import FrameCache
 from scnn.data.dataset import Dataset
-from scnn.data.drawing import Batch, Drawn, Step
 from scnn.data.lineage import Lineage
+from scnn.data.sampler import Batch, Sampler, Step
 from scnn.model.spec import DetectorSpec
 from scnn.targets import build
 
-Augment = Callable[[Tensor, Tensor, int], tuple[Tensor, Tensor]]
+Augment = Callable[[Tensor, Tensor, int], tuple[Tensor, Tensor]]  # frames, targets and a seed to frames and targets
 
 
-class Steps(data.DistributedSampler):
+class _Steps(data.DistributedSampler):
     """An epoch's steps. Each process draws its own, so Lightning must not divide them again."""
 
     def __init__(self, count: int, steps: Callable[[], Iterator[Step]]) -> None:
@@ -40,95 +41,106 @@ def _unchanged(item: Any) -> Any:
 
 
 class VideoData(LightningDataModule):
-    """Hands out augmented snippets for training, and the index of a whole segment for validation and testing.
+    """Hands out a `Batch` for each training step, and a segment's number for each validation or test step.
 
-    Workers only read bytes. Augmentation runs on the training device, since a GPU outruns any number of workers that
-    do it in floating point. Batches are those of each device.
+    The loader's workers read the frames, and extract each snippet's sources by ICA. Augmentation runs on the training
+    device, since a GPU outruns any number of workers that do it in floating point. Batches are those of each device.
     """
 
     def __init__(
         self,
         dataset: Dataset,
-        spec: DetectorSpec,  # its size and its scheme say what is drawn
+        spec: DetectorSpec,  # its size, task and scheme say what is drawn
         every: int = 1,  # the step between a snippet's frames, and between detected frames in validation
         batch_frames: int = 64,
         batch_snippets: int = 4,
-        per_frame_share: float = 0.75,  # the share of the steps, at the start, on unrelated frames
+        per_frame_share: float = 0.75,  # the share of the steps, at the start, on shuffled frames
         augment: Augment | None = None,
         seed: int = 0,
         workers: int = 0,
-        crop: int | None = None,  # the side of the windows that are cut from unrelated frames
+        crop: int | None = None,  # the side of the crops that are cut from shuffled frames
         crop_snippets: bool = False,  # whether they are cut from snippets too
         noise: float = 0.0,  # sensor noise on training and validation frames, in grey levels
     ) -> None:
         super().__init__()
-        dataset = dataset.seen_by(build(spec.task, "task"))
-        self.dataset, self.height, self.width, self.every = dataset, spec.height, spec.width, every
-        self.cache, scheme = (
-            FrameCache(dataset.clips, spec.height, spec.width, dataset.cache),
-            build(spec.scheme, "scheme"),
+        self.dataset = dataset.for_task(spec.task)
+        self.cache = FrameCache(dataset.clips, spec.height, spec.width, dataset.cache)
+        scheme = build(spec.scheme, "scheme")
+        self.sampler = Sampler(
+            self.dataset, self.cache, batch_frames, batch_snippets, scheme, every, crop, crop_snippets, noise
         )
-        self.drawn = Drawn(dataset, self.cache, batch_frames, batch_snippets, scheme, every, crop, crop_snippets, noise)
-        self.per_frame_share, self.augment = per_frame_share, augment or Augmentation()
+        self.every, self.per_frame_share, self.augment = every, per_frame_share, augment or Augmentation()
         self.seed, self.workers = seed, workers
-        self.taken = 0  # steps so far
+        self.steps_taken = 0
 
-    def follow(self, lineage: Lineage) -> None:
-        """Keep the frames that the weights have met out of later parts."""
+    def respect(self, lineage: Lineage) -> None:
+        """Keep the frames that the weights have seen out of the later splits."""
         self.dataset = self.dataset.after(lineage)
-        self.drawn = replace(self.drawn, dataset=self.dataset)
+        self.sampler = replace(self.sampler, dataset=self.dataset)
 
+    @override
     def setup(self, stage: str) -> None:
-        self.taken *= stage != "fit"
+        if stage == "fit":
+            self.steps_taken = 0
 
+    @override
     def state_dict(self) -> dict[str, Any]:
-        return {"taken": self.taken}
+        return {"taken": self.steps_taken}
 
+    @override
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.taken = state["taken"]
+        self.steps_taken = state["taken"]
 
+    @override
     def train_dataloader(self) -> data.DataLoader:
         trainer: Any = self.trainer
-        drawn = self.drawn
-        count = math.ceil(drawn.lengths.sum() / (drawn.batch_frames * trainer.world_size))
-        only_unrelated = self.per_frame_share == 1 or (drawn.scheme.is_per_frame and not drawn.crop)
-        unrelated = math.inf if only_unrelated else self.per_frame_share * _planned_steps(trainer, count) // 1
+        count = self.dataset.steps_per_epoch(self.sampler.batch_frames * trainer.world_size)
+        if self.per_frame_share == 1 or (self.sampler.sampling.is_per_frame and not self.sampler.crop):
+            shuffled_steps = math.inf
+        else:
+            shuffled_steps = math.floor(self.per_frame_share * _planned_steps(trainer, count))
 
         def steps() -> Iterator[Step]:
-            for index in range(self.taken, self.taken + count):
-                seed = np.random.SeedSequence([self.seed, trainer.global_rank, index]).generate_state(1)[0]
-                yield Step(int(seed), index < unrelated)
+            for number in range(self.steps_taken, self.steps_taken + count):
+                seed = np.random.SeedSequence([self.seed, trainer.global_rank, number]).generate_state(1)[0]
+                yield Step(int(seed), shuffled=number < shuffled_steps)
 
         return data.DataLoader(
-            drawn,
+            self.sampler,
             batch_size=None,
-            sampler=Steps(count, steps),
+            sampler=_Steps(count, steps),
             collate_fn=_unchanged,
             num_workers=self.workers,
             persistent_workers=self.workers > 0,
             pin_memory=trainer.strategy.root_device.type == "cuda",
         )
 
-    def _segments(self, part: str) -> data.DataLoader:
+    def _segment_numbers(self, split: str) -> data.DataLoader:
         trainer: Any = self.trainer
-        indices: Any = range(len(self.dataset.split[part]))
-        sampler: Any = data.DistributedSampler(indices, trainer.world_size, trainer.global_rank, shuffle=False)
-        return data.DataLoader(indices, batch_size=None, sampler=sampler, collate_fn=_unchanged)
+        numbers: Any = range(len(self.dataset.split[split]))
+        sampler: Any = data.DistributedSampler(numbers, trainer.world_size, trainer.global_rank, shuffle=False)
+        return data.DataLoader(numbers, batch_size=None, sampler=sampler, collate_fn=_unchanged)
 
+    @override
     def val_dataloader(self) -> data.DataLoader:
-        return self._segments("val")
+        return self._segment_numbers("val")
 
+    @override
     def test_dataloader(self) -> data.DataLoader:
-        return self._segments("test")
+        return self._segment_numbers("test")
 
+    @override
     def on_after_batch_transfer(self, batch: Batch | int, dataloader_idx: int) -> Batch | int:
         if isinstance(batch, int):
             return batch
-        self.taken += 1
-        # A view places its own windows, so they keep their place and scale.
-        still = replace(self.augment, shift=0, scale=0) if isinstance(self.augment, Augmentation) else self.augment
-        views = {name: _augmented(own, still, None) for name, own in batch.views.items()}
-        return _augmented(batch, self.augment, self.drawn.crops(batch.unrelated))._replace(views=views)
+        self.steps_taken += 1
+        # A view places its windows itself, so they keep their place and scale.
+        in_place = replace(self.augment, shift=0, scale=0) if isinstance(self.augment, Augmentation) else self.augment
+        views = {name: _augmented(windows, in_place, None) for name, windows in batch.views.items()}
+        if self.dataset.task.has_boxes:
+            return _augmented(batch, self.augment, self.sampler.crop_side(batch.shuffled))._replace(views=views)
+        no_boxes = torch.full((*batch.times.shape, 4), torch.nan, device=batch.times.device)
+        return _augmented(batch._replace(targets=no_boxes), self.augment, None)._replace(targets=batch.targets)
 
 
 def _augmented(batch: Batch, augment: Augment, crop: int | None) -> Batch:
@@ -146,8 +158,8 @@ def _augmented(batch: Batch, augment: Augment, crop: int | None) -> Batch:
     return batch._replace(frames=frames[:, :count], targets=targets[:, :count], background=background)
 
 
-def _planned_steps(trainer: Trainer, count: int) -> int:
+def _planned_steps(trainer: Trainer, steps_per_epoch: int) -> int:
     limit = trainer.limit_train_batches
-    per_epoch = max(1, min(count, limit) if isinstance(limit, int) else int(count * limit))
+    per_epoch = max(1, min(steps_per_epoch, limit) if isinstance(limit, int) else int(steps_per_epoch * limit))
     ends = (per_epoch * (trainer.max_epochs or 0), trainer.max_steps * trainer.accumulate_grad_batches)
     return min((end for end in ends if end > 0), default=0)

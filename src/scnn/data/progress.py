@@ -22,7 +22,7 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_
 def in_parallel(
     work: Callable[[Item, Event], Result], items: Sequence[Item], description: str
 ) -> tuple[list[Result], list[str]]:
-    """The results, and every item's problems. Long work should stop once its event is set, as it is on Ctrl-C.
+    """Return the results, and every item's problems. Long work should stop once its event is set, as on Ctrl-C.
 
     Threads suffice: decoding and resizing release the interpreter lock.
     """
@@ -44,5 +44,6 @@ def in_parallel(
 
 
 def stop_if(cancelled: Event) -> None:
+    """End a piece of work whose event is set."""
     if cancelled.is_set():
         raise InterruptedError

@@ -7,9 +7,9 @@ from pathlib import Path
 from scnn.data import demo as one_target
 from scnn.data import demo_objects
 from scnn.data.clip import Listing
-from scnn.data.layouts import dac as dac_layout
-from scnn.data.layouts import uav123 as uav123_layout
-from scnn.data.layouts import videos as videos_layout
+from scnn.data.readers import dac as dac_layout
+from scnn.data.readers import uav123 as uav123_layout
+from scnn.data.readers import videos as videos_layout
 from scnn.errors import UserError, require_range
 
 
@@ -26,18 +26,22 @@ def _find(name: str, find: Callable[[Path], Listing], root: str | None) -> Listi
 
 
 def videos(root: str | None = None, predictions: bool = False) -> Listing:
+    """List any tree of videos and folders of frames, with labels in any of the formats."""
     return _find("videos", partial(videos_layout.find, predictions=predictions), root)
 
 
 def dac(root: str | None = None) -> Listing:
+    """List the sequences of the DAC 2018 contest's training set."""
     return _find("dac", dac_layout.find, root)
 
 
 def uav123(root: str | None = None) -> Listing:
+    """List the sequences of UAV123 or of its edition with 10 frames a second."""
     return _find("uav123", uav123_layout.find, root)
 
 
 def demo(cache: Path, clips: int = 300, root: None = None, scene: str = "box") -> Listing:
+    """List the synthetic clips, which are generated under `cache` on first use."""
     if root is not None:
         raise UserError("data=demo generates its own clips; for data.root add data=videos, data=dac or data=uav123")
     require_range("data.clips", clips, 3, 20_000)

@@ -10,16 +10,18 @@ from unicodedata import normalize
 import numpy as np
 
 from scnn.data.clip import Clip, Entry, Problems
-from scnn.data.formats.files import read_text
+from scnn.data.readers.files import read_text
 from scnn.errors import UserError
 from scnn.files import digest
 
-PARTS = ("train", "val", "test")
+SPLITS = ("train", "val", "test")
+TEST, LEFT_OUT = SPLITS.index("test"), -1
+SPELLINGS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "test": TEST, "skip": LEFT_OUT}
 BOUNDARIES = (0.70, 0.85)
 LONGEST_STEP = 3  # DAC drops single frame numbers as a rule; a longer step is a cut
-DEFAULT = "auto"
+AUTO = "auto"
 ENOUGH_VIDEOS = 10  # with fewer, validation and test would each rest on one video
-LABELS = {"time": "same videos, later frames", "video": "held-out videos"}
+METHODS = {"time": "same videos, later frames", "video": "held-out videos"}
 
 
 class Segment(NamedTuple):
@@ -33,72 +35,81 @@ class Segment(NamedTuple):
 Split = dict[str, list[Segment]]
 
 
-def label(method: str) -> str:
-    return LABELS.get(method, "the user's list")
+def describe(method: str) -> str:
+    """Say in words how a value of `data.split` divides the frames."""
+    return METHODS.get(method, "the user's list")
 
 
 def resolved(clips: Sequence[Clip], method: str) -> str:
-    if method != "auto":
+    """Replace `auto` by the method that suits these clips."""
+    if method != AUTO:
         return method
     return "video" if len({clip.entry.video for clip in clips}) >= ENOUGH_VIDEOS else "time"
 
 
-def parts_of(clips: Sequence[Clip], method: str) -> list[np.ndarray]:
-    """Each frame's index in PARTS, or -1. `method` is `time`, `video`, or the path of a list."""
+def assign(clips: Sequence[Clip], method: str) -> list[np.ndarray]:
+    """Return each frame's place in SPLITS, for each clip. `method` is `time`, `video`, or the path of a list."""
     if method == "time":
         return _by_time(clips)
-    whole = _by_video(clips) if method == "video" else [clip.entry.part for clip in clips]
-    return [np.full(len(clip), part) for clip, part in zip(clips, whole, strict=True)]
+    numbers = _by_video(clips) if method == "video" else [clip.entry.split for clip in clips]
+    return [np.full(len(clip), number) for clip, number in zip(clips, numbers, strict=True)]
 
 
 def split(clips: Sequence[Clip], method: str) -> Split:
-    return segments_of(clips, parts_of(clips, method))
+    """Divide clips into the segments of each split."""
+    return segments_of(clips, assign(clips, method))
 
 
-def segments_of(clips: Sequence[Clip], parts: Sequence[np.ndarray]) -> Split:
-    result: Split = {name: [] for name in PARTS}
-    for index, (clip, part) in enumerate(zip(clips, parts, strict=True)):
-        for start, stop in unbroken_runs(clip, part):
-            if part[start] >= 0:
-                result[PARTS[part[start]]].append(Segment(index, start, stop))
-    return result
+def segments_of(clips: Sequence[Clip], assignment: Sequence[np.ndarray]) -> Split:
+    """Collect the adjacent frames that are assigned to the same split."""
+    segments: Split = {name: [] for name in SPLITS}
+    for number, (clip, assigned) in enumerate(zip(clips, assignment, strict=True)):
+        for start, stop in unbroken_runs(clip, assigned):
+            if assigned[start] != LEFT_OUT:
+                segments[SPLITS[assigned[start]]].append(Segment(number, start, stop))
+    return segments
 
 
-def unbroken_runs(clip: Clip, parts: np.ndarray | None = None) -> list[tuple[int, int]]:
-    """The clip's ranges of frames between long gaps in their numbers, and between the `parts` that they are in."""
+def count_frames(segments: Sequence[Segment]) -> int:
+    """Count the frames in some segments."""
+    return sum(segment.stop - segment.start for segment in segments)
+
+
+def unbroken_runs(clip: Clip, assigned: np.ndarray | None = None) -> list[tuple[int, int]]:
+    """Cut a clip's frames into ranges, at long gaps in their numbers and wherever the `assigned` split changes."""
     changes = np.diff(clip.entry.numbers or np.arange(len(clip))) > LONGEST_STEP
-    if parts is not None:
-        changes |= np.diff(parts) != 0
+    if assigned is not None:
+        changes |= np.diff(assigned) != 0
     return list(pairwise([0, *(np.flatnonzero(changes) + 1).tolist(), len(clip)]))
 
 
 def _by_time(clips: Sequence[Clip]) -> list[np.ndarray]:
-    """Cut each video's timeline once, so a frame that two clips share is in one part for both."""
+    """Cut each video's timeline once, so a frame that two clips share is in one split for both."""
     places = [clip.start + np.arange(len(clip)) for clip in clips]
     by_video: dict[str, list[np.ndarray]] = {}
-    for clip, own in zip(clips, places, strict=True):
-        by_video.setdefault(clip.entry.video, []).append(own)
+    for clip, frames in zip(clips, places, strict=True):
+        by_video.setdefault(clip.entry.video, []).append(frames)
     cuts = {}
-    for video, parts in by_video.items():
-        timeline = np.unique(np.concatenate(parts))
+    for video, pieces in by_video.items():
+        timeline = np.unique(np.concatenate(pieces))
         cuts[video] = [timeline[max(1, round(len(timeline) * share)) - 1] for share in BOUNDARIES]
-    return [np.searchsorted(cuts[clip.entry.video], own) for clip, own in zip(clips, places, strict=True)]
+    return [np.searchsorted(cuts[clip.entry.video], frames) for clip, frames in zip(clips, places, strict=True)]
 
 
 def _by_video(clips: Sequence[Clip]) -> list[int]:
-    """Deal the videos out category by category, so that each part gets its share of each. The seed plays no part."""
+    """Assign the videos category by category, so that each split gets its share of each. The seed plays no part."""
     categories = {clip.entry.video: clip.entry.category for clip in clips}
     if len(categories) < 3:
         raise UserError(f"data.split=video needs at least 3 videos, and there are {len(categories)}")
-    shares, counts, part_of = np.diff([0, *BOUNDARIES, 1]), np.zeros(3), {}
+    shares, counts, split_of = np.diff([0, *BOUNDARIES, 1]), np.zeros(3), {}
     ordered = sorted(categories, key=lambda video: (categories[video], digest(video)))
-    for dealt, video in enumerate(ordered):
-        owed = shares * (dealt + 1) - counts
-        if len(ordered) - dealt <= (counts == 0).sum():  # no part may stay empty
+    for done, video in enumerate(ordered):
+        owed = shares * (done + 1) - counts
+        if len(ordered) - done <= (counts == 0).sum():  # no split may stay empty
             owed = counts == 0
-        part_of[video] = int(owed.argmax())
-        counts[part_of[video]] += 1
-    return [part_of[clip.entry.video] for clip in clips]
+        split_of[video] = int(owed.argmax())
+        counts[split_of[video]] += 1
+    return [split_of[clip.entry.video] for clip in clips]
 
 
 def _fields(line: str) -> list[str]:
@@ -109,42 +120,37 @@ def _fields(line: str) -> list[str]:
 
 
 def from_list(entries: Sequence[Entry], path: Path) -> list[int]:
-    """Lines of `name,part`, where a name is a sequence's or a video's and the part `skip` leaves it out."""
+    """Read each sequence's split from lines of `name,split`. A name is a sequence's or a video's."""
     if not path.is_file():
         raise UserError(f"data.split must be auto, time, video or a list file, and {path} is no file")
-    known: dict[str, list[int]] = {}
+    named: dict[str, list[int]] = {}
     for index, entry in enumerate(entries):
         for name in {entry.name, entry.video, entry.name.rpartition("/")[2]}:
-            known.setdefault(normalize("NFC", name), []).append(index)
-    codes = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "test": 2, "skip": -1}
+            named.setdefault(normalize("NFC", name), []).append(index)
+    lines = [(number, line.strip(" \t,;")) for number, line in enumerate(read_text(path).splitlines(), 1)]
+    lines = [(number, line) for number, line in lines if line and not line.startswith(("#", "sep="))]
     assigned: dict[int, int] = {}
     problems = []
-    lines = [(number, line.strip(" \t,;")) for number, line in enumerate(read_text(path).splitlines(), 1)]
-    for position, (number, line) in enumerate(
-        (number, line) for number, line in lines if line and line[0] != "#" and not line.startswith("sep=")
-    ):
-        fields = _fields(line)
-        part = next((field.lower() for field in reversed(fields) if field.lower() in codes), "")
-        others = [field for field in fields if field.lower() != part] or [""]
-        name = next((field for field in others if field in known), others[0])
-        if part not in codes:
-            if position or name in known:  # else it is a header
-                problems.append(f"{path}, line {number}: expected a name, then train, val, test or skip: {line[:60]!r}")
-        elif name not in known:
-            problems.append(f"{path}, line {number}: no sequence or video is named {name!r}")
-        elif any([assigned.setdefault(index, codes[part]) != codes[part] for index in known[name]]):  # noqa: C419
-            problems.append(f"{path}, line {number}: {name} is already in another part")
-    problems += [
-        f"{path}: {entry.name} is not listed; give it a part, or skip"
-        for i, entry in enumerate(entries)
-        if i not in assigned
-    ]
-    parts_of: dict[str, set[int]] = {}
-    for index, code in assigned.items():
-        parts_of.setdefault(entries[index].video, set()).add(code)
-    problems += [
-        f"{path}: the parts of video {v} must stay together" for v, own in parts_of.items() if len(own - {-1}) > 1
-    ]
+    for number, line in lines:
+        fields, place = _fields(line), f"{path}, line {number}"
+        word = next((field.lower() for field in reversed(fields) if field.lower() in SPELLINGS), "")
+        others = [field for field in fields if field.lower() != word] or [""]
+        name = next((field for field in others if field in named), others[0])
+        if word not in SPELLINGS:
+            if number != lines[0][0] or name in named:  # else it is a header
+                problems.append(f"{place}: expected a name, then train, val, test or skip: {line[:60]!r}")
+        elif name not in named:
+            problems.append(f"{place}: no sequence or video is named {name!r}")
+        elif {assigned.setdefault(index, SPELLINGS[word]) for index in named[name]} != {SPELLINGS[word]}:
+            problems.append(f"{place}: {name} is already in another split")
+    splits_of_video: dict[str, set[int]] = {}
+    for index, entry in enumerate(entries):
+        if index not in assigned:
+            problems.append(f"{path}: {entry.name} is not listed; give it a split, or skip")
+        elif assigned[index] != LEFT_OUT:
+            splits_of_video.setdefault(entry.video, set()).add(assigned[index])
+    divided = [video for video, numbers in splits_of_video.items() if len(numbers) > 1]
+    problems += [f"{path}: the parts of video {video} must stay together" for video in divided]
     if problems:
         raise Problems(problems)
     return [assigned[index] for index in range(len(entries))]

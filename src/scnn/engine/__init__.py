@@ -1,1 +1,5 @@
-"""The fast inference path and its timing."""
+"""Making a network fast. It knows no task, and no scheme by its class.
+
+`engine.Engine` chooses one of the `pipelines`, and `runner.Runner` feeds it. For our kernels, `fusion` rewrites the
+backbone's graph into `blocks`, each a convolution with its epilogue.
+"""

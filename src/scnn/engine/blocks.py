@@ -1,75 +1,85 @@
-"""A convolution with its ending as one layer, for forms and, optimised alike, for ordinary frames."""
+"""A convolution with its epilogue as one layer, for forms and, optimised alike, for ordinary frames."""
 
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from scnn.canonical.form import Canonical
 from scnn.engine import direct
-from scnn.engine.endings import NO_POOLING, Ending, Rectifier, Values, int8_pooling
+from scnn.engine.epilogues import NO_POOLING, Epilogue, EpilogueKernel, Values, int8_pooling
 from scnn.engine.int8 import Int8Convolution
 from scnn.engine.library import Convolution
 from scnn.engine.operations import Packed, channels_last
-from scnn.schemes.base import Planes
+from scnn.schemes.encoder import Planes
 
-Way = Callable[[Values, Values | None], Values]  # from the input and the residual
-
-
-def _library_then_kernel(layer: nn.Conv2d, ending: Ending) -> Way:
-    dtype, end = ending.kernels.dtype, Rectifier(ending)
-    # A variance spans too wide a range for 8 bits, so the noise never has levels.
-    of_noise = Convolution(layer, layer.weight.square(), None, dtype) if ending.kernels.moments else None
-
-    def around(planes: Tensor, given: Values) -> Values:
-        return Values(planes, None if of_noise is None else of_noise(given.noise), given.sources)
-
-    if ending.takes is None:
-        plain = Convolution(layer, layer.weight, None, dtype)
-        return lambda given, residual: end(around(plain(given.planes), given), residual)
-    own = Int8Convolution(layer)
-    return lambda given, residual: end(around(own.of_levels(given.planes), given), residual, own.of_ones(given.planes))
+Implementation = Callable[[Values, Values | None], Values]  # takes the input and the residual
 
 
-def _library_alone(layer: nn.Conv2d, ending: Ending, may_overwrite: bool) -> Way | None:
-    """For ordinary frames, where the library can do the ending too."""
-    if ending.kernels.m or ending.activation not in ("linear", "relu"):
+def _library_then_kernel(layer: nn.Conv2d, epilogue: Epilogue) -> Implementation:
+    dtype, finish = epilogue.kernels.dtype, EpilogueKernel(epilogue)
+    # A variance spans too wide a range for 8 bits, so the noise is never quantised.
+    convolve_noise = Convolution(layer, layer.weight.square(), None, dtype) if epilogue.kernels.moments else None
+
+    def with_noise(planes: Tensor, given: Values) -> Values:
+        return Values(planes, None if convolve_noise is None else convolve_noise(given.noise), given.sources)
+
+    if epilogue.input_int8 is None:
+        convolve = Convolution(layer, layer.weight, None, dtype)
+        return lambda given, residual: finish(with_noise(convolve(given.planes), given), residual)
+    int8 = Int8Convolution(layer)
+
+    def quantised(given: Values, residual: Values | None) -> Values:
+        return finish(with_noise(int8.of_levels(given.planes), given), residual, int8.of_ones(given.planes))
+
+    return quantised
+
+
+def _library_alone(layer: nn.Conv2d, epilogue: Epilogue, may_overwrite: bool) -> Implementation | None:
+    """Return the library's convolution with the epilogue inside, which it has for some layers on ordinary frames."""
+    if epilogue.kernels.m or epilogue.activation not in ("linear", "relu"):
         return None
-    takes, adds, gives, relu = ending.takes, ending.adds, ending.gives, ending.activation == "relu"
-    if not (takes or adds or gives) and ending.window == NO_POOLING:
-        plain = Convolution(layer, layer.weight, ending.bias, ending.kernels.dtype)
+    input_int8, residual_int8, output_int8 = epilogue.input_int8, epilogue.residual_int8, epilogue.output_int8
+    relu = epilogue.activation == "relu"
+    if not (input_int8 or residual_int8 or output_int8) and epilogue.window == NO_POOLING:
+        plain = Convolution(layer, layer.weight, epilogue.bias, epilogue.kernels.dtype)
         return lambda given, residual: Values(plain.activated(given.planes, residual and residual.planes, relu))
-    if takes is None or gives is None or (ending.has_residual and not (adds and may_overwrite)):
+    if input_int8 is None or output_int8 is None or (epilogue.has_residual and not (residual_int8 and may_overwrite)):
         return None
-    own, pool = Int8Convolution(layer), int8_pooling(ending)
+    int8, pool = Int8Convolution(layer), int8_pooling(epilogue)
 
-    def in_levels(given: Values, residual: Values | None) -> Values:
-        onto = None if residual is None or adds is None else (residual.planes, adds)
-        return Values(pool(own.to_levels(given.planes, takes, ending.bias, relu, gives, onto)))
+    def quantised(given: Values, residual: Values | None) -> Values:
+        onto = None if residual is None or residual_int8 is None else (residual.planes, residual_int8)
+        return Values(pool(int8.to_levels(given.planes, input_int8, epilogue.bias, relu, output_int8, onto)))
 
-    return in_levels
+    return quantised
 
 
 class Block(nn.Module):
-    """`may_overwrite` says that nothing needs the residual afterwards, and `in_library` that the library may end it."""
+    """A convolution and its epilogue, by the fastest implementation that can run them.
+
+    `may_overwrite` says that nothing needs the residual afterwards, and `in_library` that the library may do it all.
+    """
 
     takes_forms = True
 
-    def __init__(self, layer: nn.Conv2d, ending: Ending, may_overwrite: bool, in_library: bool) -> None:
+    def __init__(self, layer: nn.Conv2d, epilogue: Epilogue, may_overwrite: bool, in_library: bool) -> None:
         super().__init__()
-        way: Way | None = direct.Direct(layer, ending) if direct.suits(layer, ending) else None
-        if way is None and in_library:
-            way = _library_alone(layer, ending, may_overwrite)
-        self.way, self.dtype = way or _library_then_kernel(layer, ending), ending.kernels.dtype
+        chosen: Implementation | None = direct.Direct(layer, epilogue) if direct.suits(layer, epilogue) else None
+        if chosen is None and in_library:
+            chosen = _library_alone(layer, epilogue, may_overwrite)
+        self.implementation = chosen or _library_then_kernel(layer, epilogue)
+        self.dtype = epilogue.kernels.dtype
 
     def forward(self, given: Planes, residual: Planes | None = None) -> Planes:
-        planes, noise, sources = self.way(self._values(given), None if residual is None else self._values(residual))
+        """Run the block on frames [B, C, H, W], or on their form."""
+        added = None if residual is None else self._values(residual)
+        planes, noise, sources = self.implementation(self._values(given), added)
         return planes if sources is None else Packed(planes, noise, sources)
 
     def _values(self, given: Planes) -> Values:
-        """As the kernels read them, whatever layer they come from."""
-        own = Packed.of(given) if isinstance(given, Canonical) else None
-        planes: Any = given if own is None else own.planes
-        planes = channels_last(planes if planes.dtype in (self.dtype, torch.uint8) else planes.to(self.dtype))
-        return Values(planes) if own is None else Values(planes, own.noise_var, own.sources)
+        """Lay values out as the kernels read them, whatever layer they come from."""
+        if isinstance(given, Canonical):
+            form = Packed.of(given)
+            return Values(self._values(form.planes).planes, form.noise_var, form.sources)
+        return Values(channels_last(given if given.dtype in (self.dtype, torch.uint8) else given.to(self.dtype)))

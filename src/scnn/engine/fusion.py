@@ -10,8 +10,8 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from scnn.canonical.pooling import Window
 from scnn.engine.blocks import Block
-from scnn.engine.endings import ACTIVATIONS, NO_POOLING, Ending
-from scnn.engine.int8 import Levels, Range
+from scnn.engine.epilogues import ACTIVATIONS, NO_POOLING, Epilogue
+from scnn.engine.int8 import Quantisation, Range
 from scnn.engine.operations import Kernels
 from scnn.network.nonlinear import MAX_POOL, pooling_window
 from scnn.network.registry import user_rules
@@ -33,7 +33,7 @@ class Chain(NamedTuple):
 
 
 def fold(backbone: nn.Module, rule: str | None) -> fx.GraphModule:
-    """The graph of a frozen copy of the backbone, with each batch norm merged into the convolution before it."""
+    """Trace a frozen copy of the backbone, with each batch norm merged into the convolution before it."""
     traced = trace(copy.deepcopy(backbone).eval().requires_grad_(False), training=False, rule=rule)
     for node in list(traced.graph.nodes):
         convolution, user = _plain_convolution(traced, node), sole_user(node)
@@ -45,17 +45,19 @@ def fold(backbone: nn.Module, rule: str | None) -> fx.GraphModule:
     return _finished(traced)
 
 
-def chains(traced: fx.GraphModule, example: Tensor) -> list[Chain]:
-    (trial := fx.Interpreter(traced, garbage_collect_values=False)).run(example)
+def find_chains(traced: fx.GraphModule, example: Tensor) -> list[Chain]:
+    """List the graph's chains in the order in which they run. The example shows the maps' shapes."""
+    trial = fx.Interpreter(traced, garbage_collect_values=False)
+    trial.run(example)
     shapes = {node: getattr(value, "shape", None) for node, value in trial.env.items()}
-    dependent, found = frame_dependent(traced), list[Chain]()
+    dependent, chains = frame_dependent(traced), list[Chain]()
     for node in reversed(traced.graph.nodes):  # of two convolutions that meet in a sum, the later one takes it
         layer = _plain_convolution(traced, node)
         if layer is None or node not in dependent or layer.out_channels % 2:  # bfloat16 values are stored in pairs
             continue
         nodes, residual, activation, window = [node], None, "linear", NO_POOLING
         user = sole_user(node)
-        if user and _is_sum(traced, user, dependent, shapes) and not any(user in own.nodes for own in found):
+        if user and _is_sum(traced, user, dependent, shapes) and not any(user in chain.nodes for chain in chains):
             nodes.append(user)
             (residual,) = set(user.all_input_nodes) - {node}
         if (user := sole_user(nodes[-1])) and _name(traced, user).lower() in ACTIVATIONS[1:]:
@@ -65,45 +67,57 @@ def chains(traced: fx.GraphModule, example: Tensor) -> list[Chain]:
             nodes.extend(nodes[-1].users)
         if _is_disturbed(traced, nodes):
             nodes, residual, activation, window = [node], None, "linear", NO_POOLING
-        found.insert(0, Chain(_path(node), layer, nodes, residual, activation, window))
-    return found
+        chains.insert(0, Chain(_path(node), layer, nodes, residual, activation, window))
+    return chains
+
+
+def map_names(traced: fx.GraphModule, chains: list[Chain]) -> dict[fx.Node, str]:
+    """Name the input and each chain's output, as a checkpoint's calibration does."""
+    return {_input_of(traced): INPUT} | {chain.nodes[-1]: chain.name for chain in chains}
 
 
 def fuse(
     traced: fx.GraphModule, kernels: Kernels, example: Tensor, ranges: Mapping[str, Range], in_library: bool
-) -> tuple[fx.GraphModule, Levels | None]:
-    """Replace each chain by one layer. Other operations stay as they are.
+) -> tuple[fx.GraphModule, Quantisation | None]:
+    """Replace each chain by one layer, and leave the other operations as they are.
 
-    `ranges` ask for int8 between the chains. If they have one for the INPUT, it may get levels, which are returned.
+    `ranges` ask for int8 between the chains. Return the graph, and its input's quantisation if that is int8 too.
     """
-    found, order = chains(traced, example), {node: index for index, node in enumerate(traced.graph.nodes)}
-    levels = _levels(found, start := next(iter(order)), ranges)
-    ends = {node: order[chain.nodes[-1]] for chain in found for node in chain.nodes}
+    chains = find_chains(traced, example)
+    quantised = _quantised_maps(chains, map_names(traced, chains), ranges)
+    # A chain runs in the place of its last step.
+    runs_at = {node: index for index, node in enumerate(traced.graph.nodes)}
+    runs_at |= {node: runs_at[chain.nodes[-1]] for chain in chains for node in chain.nodes}
     blocks = []
-    for chain in found:
-        given, residual, layer = chain.nodes[0].all_input_nodes[0], chain.residual, chain.layer
+    for chain in chains:
+        source, residual, layer = chain.nodes[0].all_input_nodes[0], chain.residual, chain.layer
         bias = layer.weight.new_zeros(layer.out_channels) if layer.bias is None else layer.bias.detach().clone()
-        takes, adds, gives = (levels.get(node) for node in (given, residual, chain.nodes[-1]))
-        ending = Ending(kernels, bias, residual is not None, chain.activation, chain.window, takes, adds, gives)
-        others = [
-            ends.get(user, order[user]) for user in (residual.users if residual else ()) if user not in chain.nodes
-        ]
-        is_spent = residual is not given and max(others, default=0) < ends[chain.nodes[0]]
-        blocks.append(Block(layer, ending, is_spent, in_library))
-    for chain, block in zip(found, blocks, strict=True):
-        # The residual's own chain may have been replaced by now.
+        quantisations = (quantised.get(node) for node in (source, residual, chain.nodes[-1]))
+        epilogue = Epilogue(kernels, bias, residual is not None, chain.activation, chain.window, *quantisations)
+        other_readers = set(residual.users if residual else ()) - set(chain.nodes)
+        is_last_reader = all(runs_at[reader] < runs_at[chain.nodes[0]] for reader in other_readers)
+        blocks.append(Block(layer, epilogue, is_last_reader and residual is not source, in_library))
+    for chain, block in zip(chains, blocks, strict=True):
+        # The chain that gives the residual may have been replaced by now.
         added = set(chain.nodes[1].all_input_nodes) - {chain.nodes[0]} if chain.residual else ()
         _replace(traced, chain.nodes, block, (chain.nodes[0].args[0], *added))
-    return _finished(traced), levels.get(start)
+    return _finished(traced), quantised.get(_input_of(traced))
 
 
-def _levels(found: list[Chain], start: fx.Node, ranges: Mapping[str, Range]) -> dict[fx.Node | None, Levels]:
-    """A chain gives int8 if all that reads it is an int8 convolution, or adds it as a residual."""
-    readers = {own.nodes[0] for own in found if own.layer.groups == 1 and own.layer.weight.numel() > LEAST_INT8_WEIGHTS}
-    readers |= {own.nodes[1] for own in found if own.residual}
-    names = {start: INPUT} | {own.nodes[-1]: own.name for own in found}
+def _quantised_maps(
+    chains: list[Chain], names: Mapping[fx.Node, str], ranges: Mapping[str, Range]
+) -> dict[fx.Node | None, Quantisation]:
+    """A map is int8 if all that reads it is an int8 convolution, or adds it as a residual."""
+    readers = {chain.nodes[1] for chain in chains if chain.residual}
+    for chain in chains:
+        if chain.layer.groups == 1 and chain.layer.weight.numel() > LEAST_INT8_WEIGHTS:
+            readers.add(chain.nodes[0])
     chosen = {node: name for node, name in names.items() if name in ranges and readers.issuperset(node.users)}
-    return {node: Levels.of(Range(*ranges[name])) for node, name in chosen.items()}
+    return {node: Quantisation.of(Range(*ranges[name])) for node, name in chosen.items()}
+
+
+def _input_of(traced: fx.GraphModule) -> fx.Node:
+    return next(iter(traced.graph.nodes))
 
 
 def _path(node: fx.Node) -> str:
@@ -116,6 +130,7 @@ def _name(traced: fx.GraphModule, node: fx.Node) -> str:
 
 
 def is_plain_convolution(layer: object) -> TypeGuard[nn.Conv2d]:
+    """Tell whether a layer is torch's convolution itself, without hooks and with ordinary padding."""
     if type(layer) is not nn.Conv2d or layer._forward_pre_hooks or layer._forward_hooks:
         return False
     return layer.padding_mode == "zeros" and not isinstance(layer.padding, str)
@@ -128,7 +143,7 @@ def _plain_convolution(traced: fx.GraphModule, node: fx.Node) -> nn.Conv2d | Non
 
 def _is_disturbed(traced: fx.GraphModule, nodes: list[fx.Node]) -> bool:
     """A chain runs in the place of its last step, so nothing before that may change what it reads."""
-    read, step = {given for own in nodes for given in own.all_input_nodes}, nodes[0]
+    read, step = {given for node in nodes for given in node.all_input_nodes}, nodes[0]
     while step is not nodes[-1]:
         step = step.next
         if step not in nodes and mutates(traced, step) and step.args[0] in read and step.args[0] not in nodes:

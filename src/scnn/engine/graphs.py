@@ -8,13 +8,13 @@ from torch import Tensor
 
 from scnn.canonical.form import Canonical
 from scnn.engine.pipelines import tensors_of
-from scnn.model.detector import Forward, of_frames
+from scnn.model.detector import Forward, by_snippet
 
 Capture = Callable[[Callable[[], Any]], Callable[[], Any]]
 
 
 def captured(function: Callable[[], Any]) -> Callable[[], Any]:
-    """The function as a CUDA graph. Each replay returns the same tensors, overwritten."""
+    """Capture a function as a CUDA graph. Each replay returns the same tensors, overwritten."""
     side = torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):
@@ -33,21 +33,21 @@ def captured(function: Callable[[], Any]) -> Callable[[], Any]:
 
 
 def replayed(pipeline: Forward, frames: Tensor, capture: Capture = captured) -> Callable[[], Tensor]:
-    """The pipeline on whatever `frames` holds at each call.
+    """Return a call that replays the pipeline on whatever `frames` then holds.
 
     What may wait for the host stays outside the graph: the decoding, and an extraction that is not `capturable`.
     """
     if pipeline.capturable:
         raw = capture(lambda: pipeline.raw(pipeline.encode(frames)))
-        return lambda: of_frames(pipeline.decode(raw()), frames)
+        return lambda: by_snippet(pipeline.decode(raw()), frames)
     planes = pipeline.encode(frames)
-    held: list[Any] = [own if own is None else own.clone() for own in tensors_of(planes)]
+    held: list[Any] = [tensor if tensor is None else tensor.clone() for tensor in tensors_of(planes)]
     rest = capture(lambda: pipeline.raw(held[0] if isinstance(planes, Tensor) else Canonical(*held)))
 
     def call() -> Tensor:
         for old, new in zip(held, tensors_of(pipeline.encode(frames)), strict=True):
             if old is not None:
                 old.copy_(new)
-        return of_frames(pipeline.decode(rest()), frames)
+        return by_snippet(pipeline.decode(rest()), frames)
 
     return call

@@ -14,7 +14,7 @@ TRIM_THRESHOLD, MMAP_THRESHOLD, MMAP_MAX = -1, -3, -4  # glibc's mallopt
 
 
 def gpu_count() -> int:
-    """With a broken driver torch still counts the GPUs, and would quietly run on the CPU."""
+    """Count the GPUs. With a broken driver torch still counts them, and would quietly run on the CPU."""
     if (count := torch.cuda.device_count()) and not torch.cuda.is_available():
         raise UserError(
             f"torch counts {count} GPUs but cannot start CUDA; check the driver with nvidia-smi, "
@@ -24,6 +24,7 @@ def gpu_count() -> int:
 
 
 def choose_device(name: str) -> torch.device:
+    """Return the device that `auto`, `cpu`, `cuda` or `cuda:INDEX` stands for."""
     if name == "auto":
         name = "cuda" if gpu_count() else "cpu"
     kind, _, index = name.partition(":")
@@ -35,25 +36,26 @@ def choose_device(name: str) -> torch.device:
 
 
 def has_bfloat16(device: torch.device) -> bool:
-    """In hardware. Elsewhere it is emulated, and slower than float32."""
+    """Tell whether the device has bfloat16 in hardware. Elsewhere it is emulated, and slower than float32."""
     if device.type == "cuda":
-        return torch.cuda.get_device_capability(device)[0] >= 8
+        return torch.cuda.is_available() and torch.cuda.get_device_capability(device)[0] >= 8
     return "avx512_bf16" in processor()["flags"].split() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def has_vnni() -> bool:
-    """Without it, the processor adds pairs of int8 products in 16 bits, which can saturate."""
+    """Tell whether the processor has VNNI. Without it, int8 products are added in 16 bits, and can saturate."""
     flags = processor()["flags"].split()
     return "avx512_vnni" in flags or "avx_vnni" in flags
 
 
 def vector_lanes() -> int:
-    """The float32 values in one of the processor's registers."""
+    """Count the float32 values in one of the processor's registers."""
     return 16 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 8
 
 
 @cache
 def processor() -> dict[str, str]:
+    """Return the processor's name and its flags."""
     listing = Path("/proc/cpuinfo")
     first = listing.read_text().split("\n\n")[0] if listing.exists() else ""
     fields = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in first.splitlines())}
@@ -61,12 +63,14 @@ def processor() -> dict[str, str]:
 
 
 def describe(device: torch.device) -> str:
+    """Name a device as results do, so that only timings from like machines share a table."""
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     return f"{processor()['name']} ({torch.backends.cpu.get_cpu_capability()}), {torch.get_num_threads()} threads"
 
 
 def usable_cores() -> int:
+    """Count the cores that this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -77,11 +81,13 @@ def _tell_glibc(settings: dict[int, int]) -> None:
 
 
 def keep_freed_memory() -> None:
-    """By default glibc returns each feature map to the system, and pays page faults for the next. This affects the
-    whole process, so only the commands call it."""
+    """Stop glibc from returning each feature map to the system, which costs page faults for the next.
+
+    This affects the whole process, so only the commands call it.
+    """
     _tell_glibc({TRIM_THRESHOLD: 2**30, MMAP_MAX: 0})
 
 
 def return_freed_memory(least_bytes: int) -> None:
-    """For blocks so large that the holes which they leave between small ones would add up to gigabytes."""
+    """Have glibc return blocks of this size again, since their holes between small ones add up to gigabytes."""
     _tell_glibc({MMAP_THRESHOLD: min(least_bytes, 2**24), MMAP_MAX: 2**16})

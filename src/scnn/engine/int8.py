@@ -20,7 +20,7 @@ class Range(NamedTuple):
     deviation: float  # the largest of any one value over adjacent frames
 
 
-class Levels(NamedTuple):
+class Quantisation(NamedTuple):
     """A value is (level - zero) * step, for levels from 0 to 255."""
 
     step: float
@@ -29,10 +29,11 @@ class Levels(NamedTuple):
     sensitivity_zero: int = 128
 
     @classmethod
-    def of(cls, seen: Range) -> "Levels":
-        """
-        >>> Levels.of(Range(low=-1.0, high=254.0, deviation=63.5))
-        Levels(step=1.0, zero=1, sensitivity_step=0.5, sensitivity_zero=128)
+    def of(cls, seen: Range) -> "Quantisation":
+        """Choose the steps and the zero that cover a range.
+
+        >>> Quantisation.of(Range(low=-1.0, high=254.0, deviation=63.5))
+        Quantisation(step=1.0, zero=1, sensitivity_step=0.5, sensitivity_zero=128)
         """
         low = min(seen.low, 0.0)
         step = max(max(seen.high, 0.0) - low, LEAST_RANGE) / 255
@@ -41,7 +42,7 @@ class Levels(NamedTuple):
 
 
 class Int8Convolution:
-    """Each output channel's weights have a step of their own."""
+    """A convolution with int8 weights, of which each output channel's have a step of their own."""
 
     def __init__(self, layer: nn.Conv2d) -> None:
         top = 127 if has_vnni() else 63  # two products of 255 and 63 still fit in 16 bits
@@ -50,7 +51,7 @@ class Int8Convolution:
         self.zeros = torch.zeros(len(self.steps), dtype=torch.long)
         self.geometry: tuple[Any, ...] = (layer.stride, layer.padding, layer.dilation, layer.groups)
         self.blocked: dict[tuple[torch.Size, int], Tensor] = {}
-        self.answers: dict[torch.Size, Tensor] = {}
+        self.outputs_for_ones: dict[torch.Size, Tensor] = {}
 
     def _weights(self, images: Tensor, zero: int) -> tuple[Tensor, ...]:
         if (key := (images.shape[1:], zero)) not in self.blocked:
@@ -59,27 +60,33 @@ class Int8Convolution:
         return self.blocked[key], self.steps, self.zeros
 
     def of_levels(self, images: Tensor) -> Tensor:
-        """In float32, of the levels as they are. Each plane's step and zero are left to the caller."""
+        """Convolve uint8 levels as they are, into float32. Each plane's step and zero are left to the caller."""
         output: tuple[Any, ...] = (1.0, 0, torch.float32, "none", [], None)
         return torch.ops.onednn.qconv_pointwise(
             images, 1.0, 0, *self._weights(images, 0), None, *self.geometry, *output
         )
 
     def of_ones(self, images: Tensor) -> Tensor:
-        """What one level of zero adds to `of_levels`. It is less at the edges, where the padding has none."""
-        if (shape := images.shape[1:]) not in self.answers:
+        """Return what one level of zero adds to `of_levels`. It is less at the edges, where the padding has none."""
+        if (shape := images.shape[1:]) not in self.outputs_for_ones:
             summed = self.weight.sum(1, keepdim=True) * self.steps.view(-1, 1, 1, 1)
-            self.answers[shape] = channels_last(
+            self.outputs_for_ones[shape] = channels_last(
                 F.conv2d(torch.ones(1, 1, *shape[1:]), summed, None, *self.geometry[:3])
             )
-        return self.answers[shape]
+        return self.outputs_for_ones[shape]
 
     def to_levels(
-        self, images: Tensor, takes: Levels, bias: Tensor, relu: bool, gives: Levels, onto: tuple[Tensor, Levels] | None
+        self,
+        images: Tensor,
+        given_as: Quantisation,
+        bias: Tensor,
+        relu: bool,
+        wanted_as: Quantisation,
+        onto: tuple[Tensor, Quantisation] | None,
     ) -> Tensor:
-        """Ordinary frames, with the ending inside the library. The result overwrites the residual `onto`."""
-        given, weights = (images, takes.step, takes.zero), self._weights(images, takes.zero)
-        common, activation = (bias, *self.geometry, gives.step, gives.zero, None), "relu" if relu else "none"
+        """Convolve ordinary frames, with the epilogue inside the library. The result overwrites the residual `onto`."""
+        given, weights = (images, given_as.step, given_as.zero), self._weights(images, given_as.zero)
+        common, activation = (bias, *self.geometry, wanted_as.step, wanted_as.zero, None), "relu" if relu else "none"
         if onto is None:
             return torch.ops.onednn.qconv_pointwise(*given, *weights, *common, activation, [], None)
         summed: tuple[Any, ...] = (onto[1].step, onto[1].zero, "sum", None, activation, [], None)

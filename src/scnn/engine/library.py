@@ -12,7 +12,7 @@ KEPT_LAYOUTS = 6  # of each weight: a stream's batches vary, as its tails and it
 
 
 class Convolution(nn.Module):
-    """oneDNN gets weights already in its blocked layout."""
+    """A layer's convolution with these weights, by cuDNN or oneDNN. The latter gets them in its blocked layout."""
 
     def __init__(self, layer: nn.Conv2d, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> None:
         super().__init__()
@@ -34,13 +34,14 @@ class Convolution(nn.Module):
         return self.blocked[images.shape], self.bias, *geometry
 
     def forward(self, images: Tensor) -> Tensor:
+        """Convolve images [B, C, H, W]. The result is channels-last."""
         images = channels_last(images)
         if self.has_onednn:
             return torch.ops.mkldnn._convolution_pointwise(images, *self._onednn_arguments(images), "none", [], "")
         return channels_last(F.conv2d(images, self.weight, self.bias, *self.geometry))
 
     def activated(self, images: Tensor, residual: Tensor | None, relu: bool) -> Tensor:
-        """With the sum and the ReLU inside the library's convolution."""
+        """Convolve, add the residual and apply the ReLU, all in one call of the library."""
         if self.has_onednn:
             fused, arguments = torch.ops.mkldnn._convolution_pointwise, self._onednn_arguments(images)
             if residual is None:

@@ -20,34 +20,18 @@ from scnn.files import atomic, content_digest, digest, write_text
 SOURCE_FOLDER = Path(__file__).with_name("kernels")
 # Without NaN and signed zeros, a maximum is one instruction.
 CPU_FLAGS = ("-O3", "-march=native", "-fno-math-errno", "-ffp-contract=fast", "-ffinite-math-only", "-fno-signed-zeros")
-TENSORS = (
-    "input",
-    "noise",
-    "residual",
-    "residual_noise",
-    "weights",
-    "scale",
-    "shift",
-    "sources",
-    "output",
-    "output_noise",
-)
-SIZES = (
-    "height",
-    "width",
-    "channels",
-    "output_height",
-    "output_width",
-    "input_height",
-    "input_width",
-    "input_channels",
-)
+# The fields of kernels/arguments.h, in their order.
+TENSORS = "input noise residual residual_noise weights scale shift sources output output_noise".split()  # noqa: SIM905
+SIZES = "height width channels output_height output_width input_height input_width input_channels".split()  # noqa: SIM905
+LIBRARY_FLAGS = ("-fopenmp", "-shared", "-fPIC", "-w")
 
 Constants = tuple[tuple[str, int], ...]
 Kernel = Callable[["Arguments", int, int], None]  # its arguments, the snippets, and the items of each
 
 
 class Arguments(ctypes.Structure):
+    """What every kernel takes."""
+
     _fields_ = [
         *((name, ctypes.c_void_p) for name in TENSORS),
         *((name, ctypes.c_int) for name in SIZES),
@@ -56,22 +40,24 @@ class Arguments(ctypes.Structure):
 
 
 def pack(*sizes: int, levels: tuple[float, ...] = (), **tensors: Tensor | None) -> Arguments:
+    """Gather sizes, in the order of `SIZES`, and tensors by name. The tensors must outlive the call."""
     pointers = {name: tensor.data_ptr() for name, tensor in tensors.items() if tensor is not None}
     return Arguments(**pointers, **dict(zip(SIZES, sizes, strict=False)), levels=levels)
 
 
 def _text(file: str) -> str:
-    """With our own headers in place, so that they count in a binary's name."""
+    """Read a kernel's file with our own headers in place, so that they count in a binary's name."""
     return re.sub(r'#include "(.*)"', lambda named: _text(named[1]), (SOURCE_FOLDER / file).read_text())
 
 
 def source_of(name: str, platform: str, constants: Constants) -> str:
+    """Return the whole source of a kernel for `cpu` or `cuda`, with the constants as macros."""
     defines = [f"#define {key} {int(value)}" for key, value in constants]
     return "\n".join(defines + [_text(file) for file in (f"{platform}.h", "arguments.h", f"{name}.h")])
 
 
 class CpuKernel:
-    """A network has a dozen or more, so they are compiled side by side, and awaited at their first call."""
+    """A kernel in a shared library. A network has a dozen, so they compile side by side until their first call."""
 
     compilers = ThreadPoolExecutor(usable_cores())
 
@@ -86,19 +72,7 @@ class CpuKernel:
         seal = library.with_suffix(".digest")  # loading a library that was cut off would kill the process
         if not (library.exists() and seal.exists() and seal.read_text() == content_digest(library)):
             with atomic(library) as scratch:
-                command = [
-                    compiler,
-                    "-x",
-                    "c++",
-                    "-",
-                    *CPU_FLAGS,
-                    "-fopenmp",
-                    "-shared",
-                    "-fPIC",
-                    "-w",
-                    "-o",
-                    str(scratch),
-                ]
+                command = [compiler, "-x", "c++", "-", *CPU_FLAGS, *LIBRARY_FLAGS, "-o", str(scratch)]
                 try:
                     subprocess.run(command, input=source, text=True, capture_output=True, check=True)
                 except (OSError, subprocess.CalledProcessError) as error:
@@ -111,6 +85,7 @@ class CpuKernel:
         return ctypes.CDLL(str(library.resolve())).kernel
 
     def __call__(self, arguments: Arguments, snippets: int, items: int) -> None:
+        """Run it on torch's count of threads."""
         self.function.result()(ctypes.byref(arguments), snippets, items, torch.get_num_threads())
 
 
@@ -121,6 +96,7 @@ def _checked(status: Any, *values: Any) -> Any:
 
 
 def compile_for_gpu(source: str, architecture: str) -> bytes:
+    """Compile a kernel's source for an architecture such as `sm_90`."""
     from cuda.bindings import nvrtc
 
     program = _checked(*nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], []))
@@ -136,6 +112,8 @@ def compile_for_gpu(source: str, architecture: str) -> bytes:
 
 
 class CudaKernel:
+    """A kernel that is loaded on a GPU."""
+
     def __init__(self, source: str, folder: Path, device: torch.device, threads: int) -> None:
         try:
             from cuda.bindings import driver
@@ -154,6 +132,7 @@ class CudaKernel:
         self.launch, self.threads = driver.cuLaunchKernel, threads
 
     def __call__(self, arguments: Arguments, snippets: int, items: int) -> None:
+        """Launch it on torch's current stream, with a thread for each item."""
         count = ctypes.c_int(items)
         parameters = (ctypes.c_void_p * 2)(ctypes.addressof(arguments), ctypes.addressof(count))
         grid, block = (-(-items // self.threads), snippets, 1), (self.threads, 1, 1)
@@ -163,7 +142,7 @@ class CudaKernel:
 
 @cache
 def kernel(name: str, constants: Constants, device: torch.device, folder: Path) -> Kernel:
-    """One kernel, specialised for `constants`. Binaries are kept in `folder` between runs."""
+    """Return one kernel, specialised for `constants`. Binaries are kept in `folder` between runs."""
     source = source_of(name, device.type, constants)
     if device.type == "cpu":
         return CpuKernel(source, folder)

@@ -25,14 +25,17 @@ class Packed(Canonical):
 
     @cached_property
     def mean(self) -> Tensor:  # type: ignore[override]
+        """A view of each snippet's first plane."""
         return self.planes.unflatten(0, (len(self.require_sources()), -1))[:, 0]
 
     @cached_property
     def sens(self) -> Tensor:  # type: ignore[override]
+        """A view of each snippet's other planes."""
         return self.planes.unflatten(0, (len(self.require_sources()), -1))[:, 1:]
 
     @classmethod
     def of(cls, form: Canonical) -> "Packed":
+        """Pack a form, unless it is packed already."""
         if isinstance(form, Packed):
             return form
         planes = channels_last(torch.cat([form.mean.unsqueeze(1), form.sens], 1).flatten(0, 1))
@@ -44,6 +47,7 @@ class Packed(Canonical):
 
 
 def channels_last(images: Tensor) -> Tensor:
+    """Lay images [B, C, H, W] out with the channels last in memory."""
     return images.contiguous(memory_format=torch.channels_last)
 
 
@@ -59,21 +63,25 @@ class Kernels:
     cache: Path
 
     def lanes(self, values: int) -> int:
-        """How many of `values` adjacent values one item takes."""
+        """Choose how many of some adjacent values one item of a kernel takes."""
         if self.device.type == "cpu":
             return math.gcd(values, vector_lanes())
-        return math.gcd(values, 16 // self.dtype.itemsize if self.m == 0 else 4 if self.m <= 4 else 2)
+        if self.m == 0:
+            return math.gcd(values, 16 // self.dtype.itemsize)
+        return math.gcd(values, 4 if self.m <= 4 else 2)
 
     def kernel(self, name: str, **given: int) -> native.Kernel:
+        """Return the kernel of this file, with the detector's constants and those given."""
         constants = {"SPAN": self.span, "SOURCES": self.m, "MOMENTS": self.moments, "LANES": 2, "THREADS": 128}
         constants |= {"RESIDENT": 4, "BFLOAT16": self.dtype == torch.bfloat16, **given}
         return native.kernel(name, tuple(constants.items()), self.device, self.cache / "kernels")
 
     def images(self, *shape: int, dtype: torch.dtype | None = None) -> Tensor:
+        """Allocate channels-last images."""
         return torch.empty(shape, dtype=dtype or self.dtype, device=self.device, memory_format=torch.channels_last)
 
     def sources(self, frames: Tensor) -> Tensor:
-        """The principal sources of contiguous uint8 frames [B, N, H, W, 3]. This is their first reading."""
+        """Find the principal sources [B, N, m] of contiguous uint8 frames [B, N, H, W, 3]."""
         snippets = len(frames)
         gram = torch.zeros(snippets, self.span, self.span, dtype=torch.float64, device=self.device)
         items = max(1, frames.shape[2:].numel() // (4 * WORDS_PER_GRAM_THREAD))
@@ -89,7 +97,7 @@ class Kernels:
     def planes(
         self, frames: Tensor, sources: Tensor | None, scale: Tensor, shift: Tensor, int8: bool = False
     ) -> tuple[Tensor, Tensor | None]:
-        """The second reading: normalised planes and noise. `scale` and `shift` repeat the three colours."""
+        """Project such frames onto their sources. Return the normalised planes, and the noise under `moments`."""
         snippets, _, height, width, colours = frames.shape
         planes = self.images(snippets * (1 + self.m), colours, height, width, dtype=torch.uint8 if int8 else None)
         noise = self.images(snippets, colours, height, width) if self.moments else None
@@ -108,11 +116,10 @@ class Kernels:
         return planes, noise
 
     def change(self, frames: Tensor, stack: int, gain: int, scale: Tensor, shift: Tensor) -> Tensor:
-        """The planes of `input=change`, with `stack` frames to a pass or else one. For a CPU."""
+        """Compute the planes of `input=change` on a CPU, with `stack` frames to a pass or else one."""
         snippets, span, height, width, _ = frames.shape
         planes = self.images(snippets * span // (stack or 1), 3 + (stack or 3), height, width)
         arguments = native.pack(height, width, input=frames, scale=scale, shift=shift, output=planes)
-        self.kernel("change_cpu", SPAN=span, STACK=stack, GAIN=gain, LANES=self.lanes(width))(
-            arguments, snippets, height
-        )
+        kernel = self.kernel("change_cpu", SPAN=span, STACK=stack, GAIN=gain, LANES=self.lanes(width))
+        kernel(arguments, snippets, height)
         return planes

@@ -12,36 +12,33 @@ import torch
 from torch import Tensor, fx, nn
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from scnn.canonical.extraction import cosine_sources
 from scnn.canonical.form import Canonical, mix
 from scnn.engine.fusion import INPUT, fold, fuse, is_plain_convolution
-from scnn.engine.int8 import Levels
+from scnn.engine.int8 import Quantisation
 from scnn.engine.library import Convolution
 from scnn.engine.operations import REGISTER_FRAMES, Kernels, Packed
 from scnn.model.detector import Detector, Forward
 from scnn.network.convert import Program
-from scnn.schemes import Scheme, Snippet, Stack
-from scnn.schemes.base import Planes
-from scnn.schemes.change import GAIN, form_with_change
-
-ENCODINGS = (Scheme.encode, Snippet.encode, Stack.encode)  # those that the kernels can stand in for
+from scnn.schemes.change import form_with_change
+from scnn.schemes.encoder import Planes
 
 
 def plain(detector: Detector, dtype: torch.dtype) -> Forward:
-    """The layers that training uses."""
+    """Return the pass on the layers that training uses."""
     stages = detector.stages
     if dtype != torch.bfloat16:
         return stages
-    mixed = torch.autocast(
-        detector.pixel_scale.device.type, dtype, cache_enabled=False
-    )  # a CUDA graph forbids the cache
+    mixed = torch.autocast(detector.device.type, dtype, cache_enabled=False)  # a CUDA graph forbids the cache
     return replace(stages, backbone=mixed(stages.backbone), spread=mixed(stages.spread), head=mixed(stages.head))
 
 
 def has_fast_path(detector: Detector) -> bool:
-    """Eq. 14 needs FastICA on the host and cannot be folded. The kernels read four pixels at a time."""
-    scheme, pixels = detector.scheme, detector.spec.height * detector.spec.width
-    return pixels % 4 == 0 and (scheme.m is None or (scheme.norm == "batch" and scheme.span <= REGISTER_FRAMES))
+    """Tell whether the faster passes can run this detector.
+
+    Eq. 14 needs FastICA on the host and cannot be folded, and the kernels read four pixels at a time.
+    """
+    encoder, pixels = detector.scheme, detector.spec.height * detector.spec.width
+    return pixels % 4 == 0 and (encoder.m is None or (encoder.norm == "batch" and encoder.span <= REGISTER_FRAMES))
 
 
 def _runnable(traced: fx.GraphModule, rule: str | None) -> Callable[[Any], Any]:
@@ -49,6 +46,7 @@ def _runnable(traced: fx.GraphModule, rule: str | None) -> Callable[[Any], Any]:
 
 
 def tensors_of(planes: Planes) -> tuple[Any, ...]:
+    """Take a batch of images, or a form, apart into plain tensors."""
     return (planes,) if isinstance(planes, Tensor) else (planes.mean, planes.sens, planes.noise_var, planes.sources)
 
 
@@ -60,7 +58,7 @@ def _cast(planes: Planes, dtype: torch.dtype) -> Planes:
 
 
 def folded(detector: Detector, dtype: torch.dtype) -> Forward:
-    """torch's own operations, with batch norm folded."""
+    """Return the pass on torch's operations, with batch norm folded."""
     stages, rule = plain(detector, dtype), detector.scheme.rule
     return replace(
         stages,
@@ -71,56 +69,68 @@ def folded(detector: Detector, dtype: torch.dtype) -> Forward:
 
 
 def fusable(detector: Detector) -> nn.Sequential:
-    """The backbone, and with it the head's first convolution if only unmixing lies between the two."""
+    """Return the backbone, followed by the head's first convolution if only unmixing lies between the two."""
     first = getattr(detector.head, "first", None)
-    joins = type(detector.scheme).spread in (Scheme.spread, Snippet.spread) and is_plain_convolution(first)
-    return nn.Sequential(detector.backbone, *[first] * joins)  # type: ignore[arg-type]
+    if detector.scheme.spreads_linearly and is_plain_convolution(first):
+        return nn.Sequential(detector.backbone, first)
+    return nn.Sequential(detector.backbone)
 
 
 def fused(
     detector: Detector, dtype: torch.dtype, cache: Path, *, int8: bool = False, in_library: bool = True
 ) -> Forward:
-    """The kernels. A scheme's own `encode` or `spread` is kept: they stand in for the built-in ones only."""
-    # Weight norm keeps a computed weight, which cannot be copied.
-    shared = {id(own): own for layer in detector.modules() for own in vars(layer).values() if isinstance(own, Tensor)}
-    scheme, head = copy.deepcopy((detector.scheme, detector.head), shared)
-    device, network = detector.pixel_scale.device, fusable(detector)
-    kernels = Kernels(scheme.span if scheme.m else 1, scheme.m or 0, scheme.rule == "moments", device, dtype, cache)
-    frames = torch.zeros(1, min(scheme.span, 2), 3, detector.spec.height, detector.spec.width, device=device)
-    traced, example = fold(network, scheme.rule), tensors_of(detector.stages.encode(frames))[0]
+    """Return the pass on our kernels. With `in_library`, the library does those epilogues that it can."""
+    encoder, head = _copies_for_inference(detector)
+    network, spec = fusable(detector), detector.spec
+    frames_per_form = encoder.span if encoder.m else 1
+    kernels = Kernels(frames_per_form, encoder.m or 0, encoder.rule == "moments", detector.device, dtype, cache)
+    frames = torch.zeros(1, min(encoder.span, 2), 3, spec.height, spec.width, device=detector.device)
+    example = tensors_of(detector.stages.encode(frames))[0]
+
     ranges = dict(detector.ranges) if int8 else {}
-    if scheme.m or scheme.input != "rgb" or type(scheme).encode not in ENCODINGS:
+    encoding = encoder.kernel_encoding
+    if encoder.m or encoding is None or encoding.change_gain:
         ranges.pop(INPUT, None)  # 8 bits hold a frame's pixels, and blur their faint differences
-    traced, levels = fuse(traced, kernels, example, ranges, in_library)
-    for layer in filter(is_plain_convolution, [*head.modules(), *scheme.modules()]):
-        layer.forward = Convolution(layer, layer.weight, layer.bias, torch.float32).forward  # type: ignore[method-assign, assignment]
-    stages, encode = detector.stages_with(scheme, head), _encoder(detector, kernels, levels)
-    spread = _unmixed if len(network) > 1 else lambda features: stages.spread(_cast(features, torch.float32))
+    traced, quantisation = fuse(fold(network, encoder.rule), kernels, example, ranges, in_library)
+
+    stages, encode = detector.stages_with(encoder, head), _kernel_encoder(detector, kernels, quantisation)
+    has_first_layer = len(network) > 1
     return replace(
         stages,
         encode=encode or (lambda frames: _cast(stages.encode(frames), dtype)),
-        backbone=_runnable(traced.to(dtype), scheme.rule),
-        spread=spread,
-        capturable=encode is not None or scheme.rule is None,
+        backbone=_runnable(traced.to(dtype), encoder.rule),
+        spread=_unmixed if has_first_layer else lambda features: stages.spread(_cast(features, torch.float32)),
+        capturable=encode is not None or encoder.rule is None,
     )
 
 
-def _encoder(detector: Detector, kernels: Kernels, levels: Levels | None) -> Callable[[Tensor], Planes] | None:
-    """The kernels that stand in for the scheme's `encode`, if there are any."""
-    scheme, own = detector.scheme, type(detector.scheme).encode
-    scale, shift = (values.flatten().repeat(16) for values in (detector.pixel_scale, detector.pixel_shift))
-    if own not in ENCODINGS:
+def _copies_for_inference(detector: Detector) -> tuple[Any, Any]:
+    """Copy the encoder and the head, with their convolutions frozen."""
+    attributes = (value for layer in detector.modules() for value in vars(layer).values())
+    computed = {id(value): value for value in attributes if isinstance(value, Tensor)}  # weight norm's cannot be copied
+    encoder, head = copy.deepcopy((detector.scheme, detector.head), computed)
+    for layer in filter(is_plain_convolution, [*head.modules(), *encoder.modules()]):
+        layer.forward = Convolution(layer, layer.weight, layer.bias, torch.float32).forward  # type: ignore[method-assign, assignment]
+    return encoder, head
+
+
+def _kernel_encoder(
+    detector: Detector, kernels: Kernels, quantisation: Quantisation | None
+) -> Callable[[Tensor], Planes] | None:
+    """Return the kernels that stand in for the encoder's `encode`, if there are any."""
+    if (encoding := detector.scheme.kernel_encoding) is None:
         return None
-    if levels is not None:
-        scale, shift = scale / levels.step, shift / levels.step + levels.zero
-    if scheme.input == "change" and not scheme.m:
+    scale, shift = (values.flatten().repeat(16) for values in (detector.pixel_scale, detector.pixel_shift))
+    if quantisation is not None:
+        scale, shift = scale / quantisation.step, shift / quantisation.step + quantisation.zero
+    if encoding.change_gain and not kernels.m:
         if kernels.device.type != "cpu":
             return None
-        stack = scheme.lesson if own is Stack.encode else 0
-        return lambda frames: kernels.change(frames.movedim(2, -1).contiguous(), stack, GAIN, scale, shift)
-    fixed = cosine_sources(scheme.span, scheme.m).to(scale.device) if scheme.m and scheme.takes_plain_frames else None
-    encode: Callable[[Tensor], Any] = partial(_encode, kernels, scale, shift, fixed, levels is not None)
-    return encode if scheme.input == "rgb" else lambda frames: form_with_change(encode(frames))
+        settings = (encoding.stacked_frames, encoding.change_gain, scale, shift)
+        return lambda frames: kernels.change(frames.movedim(2, -1).contiguous(), *settings)
+    fixed = None if encoding.fixed_sources is None else encoding.fixed_sources.to(scale.device)
+    encode: Callable[[Tensor], Any] = partial(_encode, kernels, scale, shift, fixed, quantisation is not None)
+    return (lambda frames: form_with_change(encode(frames))) if encoding.change_gain else encode
 
 
 def _encode(kernels: Kernels, scale: Tensor, shift: Tensor, fixed: Tensor | None, int8: bool, frames: Tensor) -> Planes:
@@ -139,7 +149,7 @@ def _unmixed(features: Planes) -> Tensor:
 
 
 def inductor(detector: Detector, dtype: torch.dtype, cache: Path) -> Forward:
-    """From the planes to the head's output as one graph under `torch.compile` with freezing, for each size of batch."""
+    """Return the pass as one frozen graph under `torch.compile`, which is made anew for each size of batch."""
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str((cache / "inductor").resolve())
     stages, per_frame = folded(copy.deepcopy(detector).requires_grad_(False), dtype), detector.scheme.rule is None
     compiled: dict[torch.Size, Callable[..., Tensor]] = {}

@@ -27,13 +27,14 @@ class Devices:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if count else []
         self.names = [visible[index].strip() if any(visible) else str(index) for index in indices]
         folder = Path(locks).expanduser()
-        # Each SLURM job has devices of its own, though cgroups may number every job's from 0.
+        # Each SLURM job has its devices to itself, though cgroups may number every job's from 0.
         place = "-".join([socket.gethostname(), *filter(None, map(os.environ.get, ("SLURM_JOB_ID", "SLURM_STEP_ID")))])
         prefix = f"{place}-{'gpu' if count else 'cpu'}"
         self.locks = {name: FileLock(folder / f"{prefix}{name.replace('/', '_')}.lock") for name in self.names}
         self.load: Counter[str] = Counter()
 
     def needed_by(self, trainer: Any) -> int:
+        """Count the devices that a job with these `trainer.*` keys takes."""
         wanted = trainer["devices"]
         if not isinstance(wanted, int) or wanted < 1:
             raise UserError(f"in a sweep trainer.devices is a count, not {wanted}; choose GPUs with sweep.devices")
@@ -44,11 +45,12 @@ class Devices:
         return wanted if self.gpus else 1
 
     def take(self, count: int, capacity: int) -> list[str] | None:
+        """Take the least busy devices and return their names, or None if too few have room."""
         taken: list[str] = []
         for name in sorted(self.names, key=self.load.__getitem__):
             if len(taken) < count and self.load[name] < capacity:
                 try:
-                    self.locks[name].acquire(timeout=0)  # re-entrant, so this sweep's own jobs may share
+                    self.locks[name].acquire(timeout=0)  # re-entrant, so this sweep's jobs may share
                 except Timeout:
                     continue
                 self.load[name] += 1
@@ -59,11 +61,13 @@ class Devices:
         return None
 
     def give_back(self, names: Sequence[str]) -> None:
+        """Free devices that were taken."""
         for name in names:
             self.load[name] -= 1
             self.locks[name].release()
 
     def environment(self, names: Sequence[str], capacity: int) -> dict[str, str]:
+        """Return the variables that keep a job to these devices, and to its share of the cores."""
         environment = {"CUDA_VISIBLE_DEVICES": ",".join(names)} if self.gpus else {}
         rivals = len(self.names) * capacity
         if rivals > 1 and "OMP_NUM_THREADS" not in os.environ:
@@ -71,4 +75,5 @@ class Devices:
         return environment
 
     def describe(self, names: Sequence[str]) -> str:
+        """Name some devices for a message."""
         return f"{'GPU' if self.gpus else 'CPU slot'} {','.join(names)}"

@@ -5,22 +5,20 @@ import importlib
 from functools import cache
 from types import ModuleType
 
-from scnn.experiment.run import TRAINING_CODE
-from scnn.provenance import own_code
+from scnn.experiment.config.identity import MEASURING_CODE, TRAINING_CODE
+from scnn.provenance import package_code
 
 
 @cache
-def import_running() -> ModuleType:
-    """A third of its time, and most of a process's exit, is the garbage collector walking the libraries' objects."""
+def import_training_stack() -> ModuleType:
+    """Import `scnn.experiment.job`, with the garbage collector off, which would take a third of the time."""
     gc.disable()
     try:
-        # Not wandb: it makes a folder on import, which the first forked job would delete as it ends.
-        importlib.import_module("sklearn.decomposition")
-        running = importlib.import_module("scnn.experiment.running")
-        # Taken now, so that they describe the code that runs even if its files are edited during a sweep.
-        own_code(*TRAINING_CODE)
-        own_code(*importlib.import_module("scnn.experiment.result").MEASURING_CODE)
-        return running
+        job = importlib.import_module("scnn.experiment.job")
+        # Taken now, so that they describe the code that runs even if its files are edited later.
+        package_code(*TRAINING_CODE)
+        package_code(*MEASURING_CODE)
+        return job
     finally:
         gc.freeze()
         gc.enable()

@@ -1,97 +1,153 @@
-"""A run is a job with its identity: all that changes its training, and the folders named after that."""
+"""A run: a job's resolved config, its identity and folders, and the objects that it trains."""
 
 import re
-from dataclasses import asdict, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from scnn.experiment.parts import Parts
-from scnn.experiment.schema import flatten
+from scnn.errors import UserError
+from scnn.experiment.config.facts import Facts, Machine
+from scnn.experiment.config.identity import training_choices
+from scnn.experiment.config.resolve import detector_spec, resolve_model, resolve_training, without
+from scnn.experiment.config.schema import Job, RunConfig
 from scnn.files import content_digest, digest
 from scnn.model.checkpoint import Checkpoint
-from scnn.provenance import own_code, users_code
+from scnn.model.detector import Detector
+from scnn.model.spec import DetectorSpec
+from scnn.network.weights import load_exactly
+from scnn.schemes import Scheme
+from scnn.targets import build
 
-TRAINING_CODE = ("canonical/*.py", "network/**/*.py", "tasks/**/*.py", "schemes/**/*.py", "model/*.py", "data/**/*.py")
-TRAINING_CODE += ("training/*.py", "experiment/parts.py", "experiment/train*.py", "targets.py", "linking.py")  # type: ignore[assignment]
-# Some of these act only through other keys.
-WITHOUT_EFFECT = re.compile(
-    r"(outputs|workers|wandb|sweep|logger|force|engine|precision|scoring|seed|data\.(root|split)|(data|size|recipe)\.name"
-    r"|recipe\.(tuning_epochs|epochs|steps|gpu_steps|pretrained)|backbone\.imagenet|size\.(stride|pixels)"
-    r"|trainer\.(accelerator|enable_progress_bar|enable_model_summary|log_every_n_steps))(\..*)?"
-)
-SNIPPETS_ONLY = re.compile(r"scnn\.(N|rule|norm|ica|basis)|loss\.fit|recipe\.batch_snippets")
-AFTER_THE_STAGE = re.compile(r"scnn\..*|scheme\..*|loss\.fit|recipe\.batch_snippets|detect_every")
+if TYPE_CHECKING:  # these take seconds to import
+    from scnn.data.dataset import Dataset
+    from scnn.data.module import VideoData
+    from scnn.training.module import DetectorModule
 
 
-class Run(Parts):
-    @cached_property
-    def choices(self) -> dict[str, Any]:
-        """All but the seed that changes the training. Files count by what they hold, not by where they lie."""
-        sections = asdict(self.config) | {"trainer": self.trainer}
-        sections["size"] |= {"height": self.size[0], "width": self.size[1]}
-        values = flatten(sections) | {"recipe.per_frame_share": self.per_frame_share, "input": self.input}
-        choices = {
-            key: value
-            for key, value in values.items()
-            if not (WITHOUT_EFFECT.fullmatch(key) or (self.scheme.is_per_frame and SNIPPETS_ONLY.fullmatch(key)))
-        }
-        if self.scheme.is_per_frame and self.scheme.span > 1:  # the frames of its mean
-            choices["scnn.N"] = self.config.scnn.N
-        for name in vars(self.config.scnn).keys() - self.spec.scheme.keys():  # the scheme does not take them
-            choices.pop(f"scnn.{name}", None)
-        if self.scheme.is_per_frame and self.config.recipe.crop:  # its last steps take as many frames as an SCNN's
-            choices["recipe.batch_snippets"] = self.config.recipe.batch_snippets
-        del choices["recipe.lr" if self.config.init else "recipe.tuning_lr"]
-        for part in sections.keys() - {"logger"}:
-            if code := users_code(sections[part], part):
-                choices[f"{part}.source"] = code
-        return choices | {
-            "backbone": self.job.names["backbone"],
-            "backbone.weights": self.weights and content_digest(self.weights),
-            "init": self.start and self.start.run.get("method", content_digest(self.start.path)),
-            "data.fingerprint": self.dataset.fingerprint,
-            "scnn_source": own_code(*TRAINING_CODE),
-        }
+@dataclass
+class Run:
+    """One training with its measurements. `prepare_run` makes it."""
 
-    @property
-    def method(self) -> str:
-        scheme, name = self.scheme.describe(), self.job.names["scheme"]
-        statistical = "per-frame" if scheme["m"] is None else "m{m}-N{N}-{rule}".format(**scheme)
-        words = statistical if name == "snippet" else name if scheme["m"] is None else f"{name}-{statistical}"
-        return f"{self.job.names['backbone']}-{words}-seed{self.config.seed}"
-
-    @property
-    def name(self) -> str:
-        return "-".join(filter(None, (self.config.sweep.variant, self.method)))
-
-    @cached_property
-    def folder(self) -> Path:
-        identity = digest([self.choices, self.config.seed, self.start and content_digest(self.start.path)])
-        name = re.sub(r"[^\w.-]", "_", f"{self.job.names['data']}-{self.method}")
-        return self.config.cache.parent / "runs" / f"{name}-{identity[:10]}"
-
-    @cached_property
-    def stage(self) -> Path | None:
-        """The folder of the per-frame stage, which all runs share that differ only in what follows it."""
-        if not (self.per_frame_share and self.trainer["max_epochs"]):
-            return None
-        shared = {key: value for key, value in self.choices.items() if not AFTER_THE_STAGE.fullmatch(key)}
-        return self.config.cache.parent / "stages" / digest([shared, self.spec.stage.scheme, self.config.seed])
+    config: RunConfig  # resolved
+    names: dict[str, str]  # of each group's choice
+    facts: Facts
+    spec: DetectorSpec
+    dataset: "Dataset"
+    choices: dict[str, Any]  # all but the seed that changes the training; files count by what they hold
+    name: str
+    folder: Path
+    pretraining_folder: Path | None  # shared by all runs that differ only in what follows their pretraining
 
     @property
     def best(self) -> Path:
+        """The checkpoint with the best validation score."""
         return self.folder / "checkpoints" / "best.ckpt"
+
+    @property
+    def last(self) -> Path:
+        """The checkpoint that a training resumes from."""
+        return self.folder / "checkpoints" / "last.ckpt"
+
+    @property
+    def training_record(self) -> Path:
+        """The file that is written when the training has ended, with what it spent."""
+        return self.folder / "training.json"
 
     def read_best(self) -> Checkpoint:
         """Open the best checkpoint. The config names its parts, so a file in the run's folder needs no trust."""
         return replace(Checkpoint.read(self.best), spec=self.spec)
 
-    @property
-    def last(self) -> Path:
-        return self.folder / "checkpoints" / "last.ckpt"
+    def module(self, spec: DetectorSpec) -> "DetectorModule":
+        """Build the LightningModule for the run's detector, or for that of its pretraining."""
+        from scnn.training.module import DetectorModule
 
-    @property
-    def trained(self) -> Path:
-        """Written when the training has ended, with what it spent."""
-        return self.folder / "training.json"
+        weights = self.facts.pretrained.path if self.facts.pretrained else None
+        module = DetectorModule(spec, loss_settings(self.config), weights, **optimising_settings(self.config))
+        if self.facts.start is not None:
+            module.start_from(self.facts.start)
+        return module
+
+    def data(self, spec: DetectorSpec, every: int, per_frame_share: float) -> "VideoData":
+        """Build the DataModule for such a detector."""
+        from scnn.data.module import VideoData
+
+        config, recipe = self.config, self.config.recipe
+        return VideoData(
+            self.dataset,
+            spec,
+            every,
+            recipe.batch_frames,
+            recipe.batch_snippets,
+            per_frame_share,
+            augment=build(config.augment, "augment"),
+            seed=config.seed,
+            workers=config.workers,
+            crop=recipe.crop,
+            crop_snippets=recipe.crop_snippets,
+            noise=recipe.noise,
+        )
+
+
+def loss_settings(config: RunConfig) -> dict[str, Any]:
+    """Return the `loss.*` keys that the task does not take itself."""
+    return without(config.loss, *detector_spec(config).task)
+
+
+def optimising_settings(config: RunConfig) -> dict[str, Any]:
+    """Return the arguments of `Optimising`."""
+    keys = ("optimiser", "schedule", "lr", "momentum", "weight_decay", "warmup")
+    return {key: getattr(config.recipe, key) for key in keys}
+
+
+def starting_detector(spec: DetectorSpec, facts: Facts) -> Detector:
+    """Build a detector with the weights that its training starts from."""
+    detector = Detector(spec, facts.pretrained.path if facts.pretrained else None)
+    if (start := facts.start) is not None:
+        try:
+            load_exactly(detector, start.weights, start.path)
+        except UserError as error:
+            raise UserError(f"{error}. It was trained with {start.run.get('architecture', 'other parts')}") from error
+    return detector
+
+
+def prepare_run(job: Job) -> Run:
+    """Resolve a job's config, and work out which run it is."""
+    facts, machine = Facts(job), Machine.for_trainer(job.config.trainer)
+    config = resolve_model(job.config, facts)
+    spec = detector_spec(config)
+    dataset, scheme, start = facts.data_for(spec.task), build(spec.scheme, "scheme", kind=Scheme), facts.start
+    config = resolve_training(config, dataset, machine)
+
+    temporal_terms = [f"loss.{term}" for term in dataset.task.criterion.temporal_terms]
+    unused = [f"scnn.{name}" for name in scheme.unused_arguments]
+    if scheme.sampling.is_per_frame:
+        unused += temporal_terms
+        if not config.recipe.crop:  # after crops, its last steps take as many whole frames as an SCNN's
+            unused.append("recipe.batch_snippets")
+    choices = training_choices(config, unused) | {
+        "backbone": job.names["backbone"],
+        "backbone.weights": facts.pretrained and content_digest(facts.pretrained.path),
+        "init": start and start.run.get("method", content_digest(start.path)),
+        "data.fingerprint": dataset.fingerprint,
+        "trainer.devices": machine.processes_per_node,
+        "trainer.precision": job.config.trainer["precision"],  # as asked for, so that another processor resumes it
+    }
+
+    outputs, method = config.cache.parent, _method_name(job, scheme)
+    identity = digest([choices, config.seed, start and content_digest(start.path)])
+    folder = outputs / "runs" / re.sub(r"[^\w.-]", "_", f"{job.names['data']}-{method}-{identity[:10]}")
+    pretraining_folder = None
+    if config.recipe.per_frame_share and config.trainer["max_epochs"]:
+        scheme_keys = [key for key in choices if key.startswith(("scnn.", "scheme."))]
+        shared = without(choices, *scheme_keys, *temporal_terms, "recipe.batch_snippets", "detect_every")
+        pretraining_folder = outputs / "stages" / digest([shared, spec.pretraining.scheme, config.seed])
+    name = f"{config.sweep.variant}-{method}" if config.sweep.variant else method
+    return Run(config, job.names, facts, spec, dataset, choices, name, folder, pretraining_folder)
+
+
+def _method_name(job: Job, scheme: Scheme) -> str:
+    fields = scheme.describe()
+    words = [] if job.names["scheme"] == "snippet" else [job.names["scheme"]]
+    if fields["m"] is not None:
+        words.append("m{m}-N{N}-{rule}".format(**fields))
+    return "-".join([job.names["backbone"], *(words or ["per-frame"]), f"seed{job.config.seed}"])

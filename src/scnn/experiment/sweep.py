@@ -1,116 +1,137 @@
 """The grid sweeper: plan every job, check them all, and hand them to Hydra's launcher."""
 
+import io
 from collections.abc import Sequence
+from contextlib import redirect_stderr
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from hydra.core.utils import JobReturn
 from hydra.plugins.launcher import Launcher
 from omegaconf import DictConfig, OmegaConf
 
 from scnn.errors import UserError, first_line
-from scnn.experiment import overrides as syntax
-from scnn.experiment import preflight
-from scnn.experiment.composing import Composer
-from scnn.experiment.processes import Outcome, failure_in
+from scnn.experiment.config import overrides as syntax
+from scnn.experiment.config.check import check, check_same_network, check_swept_keys
+from scnn.experiment.config.compose import Composer
+from scnn.experiment.config.facts import Facts, task_override
+from scnn.experiment.config.schema import Job, flatten
+from scnn.experiment.outcome import Outcome
 from scnn.experiment.run import Run
-from scnn.experiment.schema import flatten
 from scnn.files import digest, write_text
 
 
 class JobsFailed(UserError):
-    """The others have run."""
+    """Some jobs of a sweep failed, and the others have run."""
 
 
 @dataclass(eq=False)
 class Planned:
+    """A job of a sweep."""
+
     overrides: list[str]
-    run: Run
+    job: Job
     parent: "Planned | None"  # the variant that it starts from
 
 
-def _suits(run: Run, needs: Sequence[str]) -> bool:
-    """Each need is a task's name, or `fixed` or `moving` for the camera."""
-    return set(needs) <= {run.job.names["task"], "fixed" if run.dataset.has_fixed_camera else "moving"}
+def _suits(job: Job, conditions: Sequence[str]) -> bool:
+    """Each condition is a task's name, or `fixed` or `moving` for the camera."""
+    return set(conditions) <= {job.names["task"], "fixed" if Facts(job).data.has_fixed_camera else "moving"}
+
+
+def _with_per_frame(axis: str) -> str:
+    """Add the per-frame network to a sweep over m, which means nothing without it."""
+    values = [alternative.partition("=")[2] for alternative in syntax.alternatives(axis)]
+    if syntax.key_of(axis) == "scnn.m" and len(values) > 1 and "null" not in values:
+        return f"scnn.m=null,{','.join(values)}"
+    return axis
 
 
 def plan(composer: Composer, config: DictConfig, given: Sequence[str]) -> list[Planned]:
-    """The command line replaces an axis of `hydra.sweeper.params`, and a variant wins over both."""
+    """List a sweep's jobs. The command line wins over `hydra.sweeper.params`, and a variant wins over both."""
     params: Any = OmegaConf.to_container(config.hydra.sweeper.params or OmegaConf.create())
-    own_grid = [syntax.normalised(f"{key}={value}") for key, value in flatten(params).items()]
+    axes = syntax.merged([syntax.normalised(f"{key}={value}") for key, value in flatten(params).items()], given)
+    if config.sweep.baseline:
+        axes = list(map(_with_per_frame, axes))
     planned: list[Planned] = []
-
-    def with_baseline(axis: str) -> str:
-        """A sweep over m means nothing without the per-frame network."""
-        values = [own.partition("=")[2] for own in syntax.alternatives(axis)]
-        lacking = syntax.key_of(axis) == "scnn.m" and len(values) > 1 and "null" not in values
-        return f"scnn.m=null,{','.join(values)}" if lacking and config.sweep.baseline else axis
-
-    for point in syntax.grid(list(map(with_baseline, syntax.merged(own_grid, given)))):
-        composed, siblings = composer.compose(point), dict[str | None, Planned]()
-        base = [] if composed.hydra.runtime.choices.data == "demo" else list(composed.sweep.real_data)
-        for name, changes in (composed.sweep.variants or {None: []}).items():
-            if changes is None:  # null leaves a variant out
-                continue
-            named = [] if name is None else [f"sweep.variant={syntax.quoted(str(name))}"]
-            overrides = syntax.merged(base, point, [syntax.normalised(item) for item in changes], named)
-            overrides = syntax.merged(overrides, composer.chosen_task(overrides))
-            run = Run(composer.job(overrides, len(planned)))
-            if (needs := composed.sweep.only_for.get(str(name))) and not _suits(run, needs):
-                continue
-            if run.job.needs and run.job.needs not in siblings:
-                raise UserError(f"init={run.config.init}: the sweep has no earlier variant of that name")
-            parent = siblings[run.job.needs] if run.job.needs else None
-            planned.append(siblings.setdefault(name, Planned(list(map(composer.forced, overrides)), run, parent)))
+    for point in syntax.grid(axes):
+        planned += _plan_variants(composer, point, first_number=len(planned))
+    check_swept_keys([item.job for item in planned], syntax.swept_keys(axes))
     return planned
 
 
-def _check(planned: Sequence[Planned], config: DictConfig) -> None:
-    configs = [job.run.config for job in planned]
-    if len({own.outputs for own in configs}) != 1:
+def _plan_variants(composer: Composer, point: list[str], first_number: int) -> list[Planned]:
+    composed, variants = composer.compose(point), dict[str | None, Planned]()
+    base = [] if composed.hydra.runtime.choices.data == "demo" else list(composed.sweep.real_data)
+    for name, changes in (composed.sweep.variants or {None: []}).items():
+        if changes is None:  # null leaves a variant out
+            continue
+        naming = [] if name is None else [f"sweep.variant={syntax.quoted(str(name))}"]
+        overrides = syntax.merged(base, point, list(map(syntax.normalised, changes)), naming)
+        overrides = syntax.merged(overrides, task_override(composer.job(overrides if naming or base else composed)))
+        job = composer.job(overrides, first_number + len(variants))
+        if (conditions := composed.sweep.only_for.get(str(name))) and not _suits(job, conditions):
+            continue
+        if job.parent_variant and job.parent_variant not in variants:
+            raise UserError(f"init={job.config.init}: the sweep has no earlier variant of that name")
+        parent = variants[job.parent_variant] if job.parent_variant else None
+        variants[name] = Planned(list(map(composer.forced, overrides)), job, parent)
+    return list(variants.values())
+
+
+def _checked_runs(planned: Sequence[Planned], config: DictConfig) -> dict[Planned, Run]:
+    configs = [item.job.config for item in planned]
+    if len({job_config.outputs for job_config in configs}) != 1:
         raise UserError("a sweep needs at least one job, and one outputs folder for all")
-    resources = {digest([own.trainer["devices"], own.trainer["num_nodes"]]) for own in configs}
+    resources = {digest([job_config.trainer["devices"], job_config.trainer["num_nodes"]]) for job_config in configs}
     if len(resources) > 1 and config.hydra.runtime.choices["hydra/launcher"] != "slots":
         raise UserError("the jobs of a cluster sweep must share trainer.devices and trainer.num_nodes")
-    for job in planned:
-        if job.parent is not None:
-            preflight.check_same_network(job.run, job.parent.run)
-    preflight.check([job.run for job in planned])
+    runs = dict(zip(planned, check([item.job for item in planned]), strict=True))
+    for item, run in runs.items():
+        if item.parent is not None:
+            check_same_network(run, runs[item.parent])
+    return runs
 
 
-def _in_order(planned: Sequence[Planned]) -> list[Planned]:
-    """Jobs that reuse a per-frame stage go last, so that they seldom hold a device while they wait for it."""
-    first_with = {job.run.stage or job: job for job in reversed(planned)}
-    return sorted(planned, key=lambda job: first_with[job.run.stage or job] is not job)
+def _in_order(wave: Sequence[Planned], runs: dict[Planned, Run]) -> list[Planned]:
+    """Put last the jobs that reuse another's pretraining, so that they seldom hold a device while they wait for it."""
+    first_of_its_kind = {runs[item].pretraining_folder or item: item for item in reversed(wave)}.values()
+    return sorted(wave, key=lambda item: item not in first_of_its_kind)
+
+
+def _outcome_of(returned: JobReturn) -> Outcome | str:
+    """Hydra gives a job's error only by announcing and raising it."""
+    try:
+        with redirect_stderr(io.StringIO()):
+            return returned.return_value
+    except Exception as error:
+        return first_line(error)
 
 
 def run_sweep(planned: Sequence[Planned], launcher: Launcher, config: DictConfig) -> None:
-    """Jobs go in waves: first those that start from nothing, then those that start from them."""
-    _check(planned, config)
+    """Run the jobs in waves: first those that start from nothing, then those that start from them."""
+    runs = _checked_runs(planned, config)
     write_text(Path(config.hydra.sweep.dir, "multirun.yaml"), OmegaConf.to_yaml(config))
-    ended: dict[Planned, Outcome | str] = {}
-    while wave := _in_order([job for job in planned if job not in ended and (not job.parent or job.parent in ended)]):
-        batch = {}
-        for job in wave:
-            if job.parent is None:
-                batch[job] = job.overrides
-            elif isinstance(start := ended[job.parent], Outcome):
-                batch[job] = syntax.merged(
-                    job.overrides, [f"init={syntax.quoted(syntax.escaped(str(start.checkpoint)))}"]
-                )
+    ended: dict[Planned, Outcome | str] = {}  # the outcome, or why it failed
+    while wave := [item for item in planned if item not in ended and (not item.parent or item.parent in ended)]:
+        ready = {}
+        for item in _in_order(wave, runs):
+            if item.parent is None:
+                ready[item] = item.overrides
+            elif isinstance(start := ended[item.parent], Outcome):
+                ready[item] = syntax.merged(item.overrides, [syntax.path_override("init", start.checkpoint)])
             else:
-                ended[job] = f"{job.run.job.needs} failed before it"
-        for job, returned in zip(
-            batch, launcher.launch(list(batch.values()), len(ended)) if batch else [], strict=True
-        ):
-            error = failure_in(returned)
-            ended[job] = returned.return_value if error is None else first_line(error)
-    failures = [f"\n  {job.run.name}: {end}" for job, end in ended.items() if isinstance(end, str)]
+                ended[item] = f"{item.job.parent_variant} failed before it"
+        if ready:
+            returns = launcher.launch(list(ready.values()), len(ended))
+            ended |= zip(ready, map(_outcome_of, returns), strict=True)
+    failures = [f"\n  {runs[item].name}: {end}" for item, end in ended.items() if isinstance(end, str)]
     skipped = sum(isinstance(end, Outcome) and end.skipped for end in ended.values())
     ran = len(planned) - skipped - len(failures)
     print(f"Sweep of {len(planned)} jobs: {ran} run, {skipped} already finished, {len(failures)} failed", flush=True)
     if failures:
-        kind = JobsFailed if ran + skipped else UserError
-        raise kind(
+        message = (
             f"{len(failures)} of {len(planned)} jobs failed; the same command tries them again:{''.join(failures)}"
         )
+        raise JobsFailed(message) if ran + skipped else UserError(message)

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from scnn.errors import UserError, first_line
+from scnn.experiment.config.schema import Wandb, flatten
 from scnn.experiment.run import Run
-from scnn.experiment.schema import Wandb, flatten
 
 if TYPE_CHECKING:
     from scnn.report.building import Report
@@ -22,7 +22,7 @@ HIDDEN_KEYS = ("sweep.", "wandb.", "logger.")  # a logger's arguments may hold i
 
 @contextmanager
 def tracked(settings: Wandb, outputs: Path, **run: Any) -> Iterator[Any]:
-    """A W&B run that is marked as failed if the block raises, or None if W&B is disabled."""
+    """Yield a W&B run, which is marked as failed if the block raises, or None if W&B is disabled."""
     if (os.environ.get("WANDB_MODE") if settings.mode == "auto" else settings.mode) == "disabled":
         yield None
         return
@@ -37,67 +37,68 @@ def tracked(settings: Wandb, outputs: Path, **run: Any) -> Iterator[Any]:
     # W&B's defaults would upload the console, the machine's details and the state of the git checkout.
     private = wandb.Settings(silent=True, console="off", disable_git=True, save_code=False, x_disable_meta=True)
     try:
-        active = wandb.init(
+        wandb_run = wandb.init(
             project=settings.project, entity=settings.entity, dir=outputs, mode=mode, settings=private, **run
         )
     except wandb.Error as error:
         raise UserError(f"W&B: {first_line(error)}. Use wandb.mode=offline, or log in") from error
-    upload = shlex.join(["wandb", "sync", str(Path(active.dir).parent)])
-    place = f"offline; upload with: {upload}" if active.offline else active.url
+    upload = shlex.join(["wandb", "sync", str(Path(wandb_run.dir).parent)])
+    place = f"offline; upload with: {upload}" if wandb_run.offline else wandb_run.url
     print(f"W&B: {place}", flush=True)
     exit_code = 1
-    try:  # the run's own `with` would print a traceback for a user's mistake
-        yield active
+    try:  # the run's `with` would print a traceback for a user's mistake
+        yield wandb_run
         exit_code = 0
     finally:
-        active.finish(exit_code)
+        wandb_run.finish(exit_code)
 
 
 def _automatic_mode() -> str:
     import wandb
 
-    own = wandb.setup().settings
-    logged_in = own.api_key or own.identity_token_file or _has_stored_key(own.base_url)
-    return "online" if logged_in and own.mode == "online" else "offline"
+    settings = wandb.setup().settings
+    logged_in = settings.api_key or settings.identity_token_file or _has_stored_key(settings.base_url)
+    return "online" if logged_in and settings.mode == "online" else "offline"
 
 
 def _has_stored_key(address: str) -> bool:
-    """`wandb login` files its key under the host with its port."""
+    """Look where `wandb login` files its key, which is under the host with its port."""
+    path = Path(os.environ.get("NETRC", "~/.netrc")).expanduser()
     try:
-        return (
-            netrc(Path(os.environ.get("NETRC", "~/.netrc")).expanduser()).authenticators(urlsplit(address).netloc)
-            is not None
-        )
+        return netrc(path).authenticators(urlsplit(address).netloc) is not None
     except (OSError, NetrcParseError):
         return False
 
 
 def track(run: Run) -> Any:
-    """Each group's key holds its choice's name, as a W&B sweep sets it."""
+    """Start a job's W&B run with its resolved config. A group's key holds its choice's name, as a W&B sweep sets it."""
     config = run.config
     values = {key: value for key, value in flatten(asdict(config)).items() if not key.startswith(HIDDEN_KEYS)}
-    values |= run.job.names | {"variant": config.sweep.variant, "folder": run.folder.name}
+    values |= run.names | {"variant": config.sweep.variant, "folder": run.folder.name}
     return tracked(
         config.wandb, config.cache.parent, name=run.name, group=config.wandb.group, job_type="train", config=values
     )
 
 
-def log_result(active: Any, result: dict[str, Any]) -> None:
+def log_result(wandb_run: Any, result: dict[str, Any]) -> None:
+    """Put a result's numbers in the run's summary."""
     shown = {key: value for key, value in result.items() if isinstance(value, int | float) or key == "hardware"}
     for group in ("categories", "validation", "presence", "tracknet"):
         shown |= {f"{group}/{name}": value for name, value in result.get(group, {}).items() if name != "curve"}
-    active.summary.update(shown | flatten(result["blind"], "blind/"))
+    wandb_run.summary.update(shown | flatten(result["blind"], "blind/"))
 
 
-def log_images(active: Any, key: str, images: list[tuple[Any, str]]) -> None:
+def log_images(wandb_run: Any, key: str, images: list[tuple[Any, str]]) -> None:
+    """Log images, each given as its pixels and its caption."""
     import wandb
 
-    active.log({key: [wandb.Image(pixels, caption=caption) for pixels, caption in images]})
+    wandb_run.log({key: [wandb.Image(pixels, caption=caption) for pixels, caption in images]})
 
 
 def log_report(settings: Wandb, outputs: Path, report: "Report", group: str | None) -> None:
-    with tracked(settings, outputs, name="report", job_type="report", group=group) as active:
-        if active is None:
+    """Log a report's tables, figures and conclusions as one more run of the group."""
+    with tracked(settings, outputs, name="report", job_type="report", group=group) as wandb_run:
+        if wandb_run is None:
             return
         import wandb
 
@@ -106,7 +107,7 @@ def log_report(settings: Wandb, outputs: Path, report: "Report", group: str | No
             columns=["text"], data=[[text] for text in report.conclusions + report.notes]
         )
         logged["captions"] = wandb.Table(
-            columns=["table", "caption"], data=[[own.name, own.caption] for own in report.tables]
+            columns=["table", "caption"], data=[[table.name, table.caption] for table in report.tables]
         )
         for table in report.tables:
             logged[table.name] = wandb.Table(columns=list(table.header), data=table.rows, allow_mixed_types=True)
@@ -114,4 +115,4 @@ def log_report(settings: Wandb, outputs: Path, report: "Report", group: str | No
             draw = wandb.plot.scatter if chart.kind == "scatter" else wandb.plot.bar
             source = wandb.Table(columns=list(chart.header), data=chart.rows)
             logged[chart.name] = draw(source, chart.header[0], chart.header[1], title=chart.title)
-        active.log(logged)
+        wandb_run.log(logged)

@@ -9,12 +9,14 @@ Item = TypeVar("Item")
 
 
 class Clock:
+    """Adds up the seconds that iterators take to give their items."""
+
     def __init__(self) -> None:
         self.seconds: defaultdict[str, float] = defaultdict(float)
         self.start = perf_counter()
 
     def timed(self, name: str, items: Iterator[Item]) -> Iterator[Item]:
-        """The same items. The time to get them counts under this name."""
+        """Yield the same items, and count the time to get them under this name."""
         while True:
             start = perf_counter()
             item = next(items, None)
@@ -24,7 +26,7 @@ class Clock:
             yield item
 
     def summary(self, frames: int) -> str:
-        """The shares are of the time that the three were busy. Decoding runs beside the other two."""
+        """Say how fast it went, and how the busy time divides. Decoding runs beside the network and the writing."""
         whole, spent = perf_counter() - self.start, self.seconds
         busy = {"decoding": spent["decoding"], "network": spent["detecting"] - spent["waiting"]}
         busy["writing"] = whole - spent["detecting"]

@@ -10,17 +10,17 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from scnn.canonical.extraction import extract
 from scnn.canonical.form import Canonical
 from scnn.errors import UserError, first_line
 from scnn.files import atomic
 from scnn.model.detector import Detector
-from scnn.schemes.change import form_with_change
 
 LARGEST_BOX_ERROR = 1e-3  # in fractions of the frame
 
 
 class _Graph(nn.Module):
-    """One snippet's extracted form, or else its frames, to each frame's detection."""
+    """Takes one snippet's extracted form, or else its frames, and gives the decoder's rows."""
 
     def __init__(self, detector: Detector) -> None:
         super().__init__()
@@ -31,21 +31,23 @@ class _Graph(nn.Module):
         if sources is None:
             return detector(planes[None])[0]
         form = Canonical(planes[:1], planes[None, 1:], None if noise_var is None else noise_var[None], sources[None])
-        form = form.affine(detector.pixel_scale, detector.pixel_shift)
-        return detector.stages.detect(form_with_change(form) if detector.scheme.input == "change" else form)
+        return detector.stages.detect(detector.scheme.encode_form(form, detector.pixel_scale, detector.pixel_shift))
 
 
 def graph_inputs(detector: Detector, frames: Tensor) -> dict[str, Tensor]:
-    """The graph's inputs for one snippet [N, 3, H, W] of pixels from 0 to 255."""
-    if detector.scheme.takes_plain_frames:
+    """Return the graph's inputs for one snippet [N, 3, H, W] of pixels from 0 to 255."""
+    encoder = detector.scheme
+    if not (encoder.finds_sources and encoder.m):
         return {"frames": frames}
-    form: Any = detector.scheme.encode(frames[None], torch.ones(()), torch.zeros(()))
-    inputs = {"planes": torch.cat([form.mean, form.sens[0]])[:, :3], "sources": form.require_sources()[0]}
-    return inputs | ({"noise_var": form.noise_or_zeros()[0, :3]} if detector.scheme.rule == "moments" else {})
+    form = extract(frames[None], encoder.m)
+    inputs = {"planes": torch.cat([form.mean, form.sens[0]]), "sources": form.require_sources()[0]}
+    if encoder.rule == "moments":
+        inputs["noise_var"] = form.noise_or_zeros()[0]
+    return inputs
 
 
 def onnx_runtime() -> Any:
-    """The module, with its telemetry off."""
+    """Import onnxruntime, with its telemetry off."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     try:
         import onnxruntime
@@ -57,7 +59,7 @@ def onnx_runtime() -> Any:
 
 
 def onnx_program(graph: nn.Module, inputs: dict[str, Tensor], output: str, any_count: bool) -> Any:
-    """With `any_count`, the one input may have any length."""
+    """Export a module with these example inputs. With `any_count`, its one input may have any length."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
         with torch.no_grad(), warnings.catch_warnings(action="ignore"):
@@ -87,7 +89,7 @@ def export(detector: Detector, path: Path) -> dict[str, list[int]]:
     with torch.no_grad(), atomic(path) as scratch:
         for node in program.model.graph.all_nodes():
             node.metadata_props.clear()  # they hold stack traces, with this machine's paths
-        program.model.metadata_props["scnn"] = json.dumps(scheme.describe() | {"threshold": detector.task.threshold})
+        program.model.metadata_props["scnn"] = json.dumps(scheme.describe() | {"threshold": detector.threshold})
         scratch.write_bytes(program.model_proto.SerializeToString())
         session = onnxruntime.InferenceSession(scratch, providers=["CPUExecutionProvider"])
         boxes = session.run(None, {name: value.numpy() for name, value in inputs.items()})[0]

@@ -15,9 +15,13 @@ from scnn.inference.predictor import Predictor
 from scnn.publishing import UNFINISHED, published
 from scnn.tasks.base import Opener
 
+ROWS, VIDEO = "boxes.csv", "annotated.mp4"
+
 
 @dataclass(frozen=True)
 class Recorder:
+    """Writes a predictor's detections to files. The fields are the options of `scnn predict`."""
+
     predictor: Predictor
     video: bool
     dac_xml: bool
@@ -25,69 +29,88 @@ class Recorder:
     max_frames: int | None
     overwrite: bool
 
-    def _writers(self, source: str) -> dict[str, Opener]:
-        task, stored = self.predictor.detector.task, sources.is_stored(source)
-        if self.dac_xml and "objects" in task.labels:
-            raise UserError("dac_xml=true holds one box for each frame, and this detector finds any number")
-        wanted: dict[str, Opener] = {"boxes.csv": partial(writers.boxes_csv, fields=task.fields)}
-        wanted |= task.prediction_files()
-        if self.video:  # reading a file twice spares holding its full-size frames until their detections come
-            again = sources.frames_of(source, self.frame_rate) if stored else None
-            wanted["annotated.mp4"] = partial(writers.annotated_video, task=task, again=again, live=not stored)
-        if self.dac_xml:
-            wanted["results.xml"] = partial(writers.dac_xml, images=sources.images_in(Path(source)) if stored else [])
-        return wanted
-
     def record(self, source: str, out: Path) -> str:
-        """Returns what to tell the user. After a failure, the frames before it are kept."""
+        """Predict into the folder `out`, and return what to tell the user. A failure keeps the frames before it."""
+        if sources.is_stored(source):
+            if (out / VIDEO).exists() and (out / VIDEO).samefile(source):
+                raise UserError(f"{source} would be overwritten by its own annotation; choose another out=")
+            return self._publish(source, out, is_live=False)
+        if (out / ROWS).exists() and not self.overwrite:
+            raise UserError(f"{out} holds an earlier prediction; choose another out=, or pass overwrite=true")
         try:
-            return self._record(source, out)
+            return self._publish(source, out, is_live=True)
         except OSError as error:  # such as a full disk
-            if sources.is_stored(source) or not (kept := sorted(map(str, (out / UNFINISHED).glob("*")))):
+            if not (kept := sorted(map(str, (out / UNFINISHED).glob("*")))):
                 raise
             raise UserError(f"{error.strerror or error}. The recording so far is in {', '.join(kept)}") from error
 
-    def _record(self, source: str, out: Path) -> str:
-        live, wanted, count, failure = not sources.is_stored(source), self._writers(source), 0, None
-        if not live and (out / "annotated.mp4").exists() and (out / "annotated.mp4").samefile(source):
-            raise UserError(f"{source} would be overwritten by its own annotation; choose another out=")
-        if live and (out / "boxes.csv").exists() and not self.overwrite:  # a recording cannot be made again
-            raise UserError(f"{out} holds an earlier prediction; choose another out=, or pass overwrite=true")
-        with published(out, "predict", list(wanted), self.overwrite, wait=False, unique=live) as scratch:
-            if live:
-                growing = ", ".join(str(scratch / name) for name in wanted)
-                console.print(f"Reading {without_secrets(source).strip()} until Ctrl-C. Until then it is in {growing}")
-            task, clock = self.predictor.detector.task, Clock()
-            found = self.predictor.stream_with_frames(
-                source, self.frame_rate, live and self.video, self.max_frames, clock
-            )
-            total = self.max_frames or (None if live else sources.expected_frames(Path(source)))
-            with ExitStack() as stack:
-                opened = [stack.enter_context(opener(scratch / name)) for name, opener in wanted.items()]
-                try:
-                    for frame, detection in track(
-                        found, "Detecting", total, console=console, disable=not console.is_terminal
-                    ):
-                        records = task.records(count, frame.time, detection, frame.size)
-                        for write in opened:
-                            write(frame, detection, records)
-                        count += 1
-                except (UserError, KeyboardInterrupt) as error:
-                    if not count:
-                        stack.close()
-                        for path in scratch.iterdir():  # nothing worth keeping
-                            path.unlink()
-                        raise
-                    failure = None if live and isinstance(error, KeyboardInterrupt) else error
-            if failure is not None and (out / "boxes.csv").exists():  # a part must not replace an earlier whole
+    def _publish(self, source: str, out: Path, is_live: bool) -> str:
+        openers, clock = self._openers(source, is_live), Clock()
+
+        def files_in(folder: Path) -> str:
+            return ", ".join(str(folder / name) for name in openers)
+
+        with published(out, "predict", list(openers), self.overwrite, wait=False, unique=is_live) as scratch:
+            if is_live:
+                name = without_secrets(source).strip()
+                console.print(f"Reading {name} until Ctrl-C. Until then it is in {files_in(scratch)}")
+            frames, failure = self._write(source, openers, scratch, clock, is_live)
+            if failure is not None and not frames:
+                for path in scratch.iterdir():  # nothing worth keeping
+                    path.unlink()
+                raise failure
+            if is_live and isinstance(failure, KeyboardInterrupt):  # its usual end
+                failure = None
+            if failure is not None and (out / ROWS).exists():  # a part must not replace an earlier whole
                 out /= "partial"
-                with published(out, "predict", overwrite=self.overwrite, unique=live) as place:
+                with published(out, "predict", overwrite=self.overwrite, unique=is_live) as place:
                     for path in scratch.iterdir():
                         path.replace(place / path.name)
-        kept = f"The {count} frames before it are in {', '.join(str(out / name) for name in wanted)}"
+        if failure is None:
+            return f"{clock.summary(frames)}: {files_in(out)}"
+        kept = f"The {frames} frames before it are in {files_in(out)}"
         if isinstance(failure, KeyboardInterrupt):
             console.print(f"Stopped. {kept}")
             raise failure
-        if failure is not None:
-            raise UserError(f"{failure}. {kept}") from failure
-        return f"{clock.summary(count)}: {', '.join(str(out / name) for name in wanted)}"
+        raise UserError(f"{failure}. {kept}") from failure
+
+    def _openers(self, source: str, is_live: bool) -> dict[str, Opener]:
+        presenter, threshold = self.predictor.detector.task.presenter, self.predictor.detector.threshold
+        openers: dict[str, Opener] = {
+            ROWS: partial(writers.boxes_csv, columns=presenter.record._fields),
+            **presenter.files(),
+        }
+        if self.video:  # reading a file twice spares holding its full-size frames until their detections come
+            again = None if is_live else sources.frames_of(source, self.frame_rate)
+            openers[VIDEO] = partial(
+                writers.annotated_video, presenter=presenter, threshold=threshold, second_reading=again
+            )
+        if self.dac_xml:
+            if not presenter.one_box_per_frame:
+                raise UserError("dac_xml=true holds one box for each frame, which this detector does not give")
+            openers["results.xml"] = partial(writers.dac_xml, images=[] if is_live else sources.images_in(Path(source)))
+        return openers
+
+    def _write(
+        self, source: str, openers: dict[str, Opener], folder: Path, clock: Clock, is_live: bool
+    ) -> tuple[int, BaseException | None]:
+        """Return the count of frames written, and what ended the source early, if anything did."""
+        detector, count = self.predictor.detector, 0
+        keep_pixels = is_live and self.video
+        detected = self.predictor.stream_with_frames(source, self.frame_rate, keep_pixels, self.max_frames, clock)
+        total = self.max_frames or (None if is_live else sources.expected_frames(Path(source)))
+        with ExitStack() as stack:
+            opened = [stack.enter_context(opener(folder / name)) for name, opener in openers.items()]
+            try:
+                for frame, detections in track(
+                    detected, "Detecting", total, console=console, disable=not console.is_terminal
+                ):
+                    rows = detector.task.presenter.records(
+                        count, frame.time, detections, frame.size, detector.threshold
+                    )
+                    for write in opened:
+                        write(frame, detections, rows)
+                    count += 1
+            except (UserError, KeyboardInterrupt) as error:
+                return count, error
+        return count, None

@@ -12,26 +12,29 @@ import av
 import numpy as np
 import torch
 
-from scnn.data.footage import IMAGE_SUFFIXES, Frame, image_names, is_clutter, natural_key, read_arrays, read_images
-from scnn.data.live import is_live, read_live
-from scnn.data.video import VIDEO_SUFFIXES, moving_stream, open_video, read_video
 from scnn.errors import UserError
-from scnn.inference.keeping import Keeper, OnDisk
+from scnn.inference.frame_store import FrameStore, OnDisk
 from scnn.publishing import read_ledger
-from scnn.schemes.cuts import glimpse
+from scnn.schemes.cuts import thumbnail
+from scnn.schemes.skipping import mark_key_frames
+from scnn.video.decoding import VIDEO_SUFFIXES, moving_stream, open_video, read_video
+from scnn.video.frames import IMAGE_SUFFIXES, Frame, image_names, is_clutter, natural_key, read_arrays, read_images
+from scnn.video.live import is_live, read_live
 
 READ_AHEAD = 16
 
 
 class Prepared(NamedTuple):
+    """A frame as the detector gets it."""
+
     time: float
     size: tuple[int, int]  # the source's width and height
-    pixels: torch.Tensor  # at the detector's size, or just a glimpse if it is skipped
+    pixels: torch.Tensor  # at the detector's size, or just a thumbnail if it is skipped
     original: np.ndarray | OnDisk | None
 
 
 def is_stored(source: object) -> bool:
-    """Whether it can be read again, and as fast as the detector goes."""
+    """Tell whether a source can be read again, and as fast as the detector goes."""
     return isinstance(source, str | os.PathLike) and not is_live(os.fspath(source))
 
 
@@ -44,7 +47,7 @@ def contents_of(folder: Path) -> tuple[list[Path], list[str]]:
 
 
 def images_in(source: Path) -> list[Path]:
-    """The frames of a folder or a lone image, and none for a video."""
+    """List the frames of a folder, or a lone image. A video has none."""
     if not source.exists():
         raise UserError(f"{source}: no such file or folder")
     if not source.is_dir():
@@ -55,7 +58,7 @@ def images_in(source: Path) -> list[Path]:
 
 
 def expected_frames(source: Path) -> int | None:
-    """For a progress bar only: a video's header may be wrong or silent."""
+    """Guess a source's length, for a progress bar only: a video's header may be wrong or silent."""
     if images := images_in(source):
         return len(images)
     try:
@@ -66,6 +69,7 @@ def expected_frames(source: Path) -> int | None:
 
 
 def frames_of(source: str | os.PathLike[str] | Iterable[Any], frame_rate: float) -> Iterator[Frame]:
+    """Read any source. `frame_rate` gives times to frames that have none."""
     if not 0 < frame_rate < math.inf:
         raise UserError(f"frame_rate must be positive, not {frame_rate}")
     if not isinstance(source, str | os.PathLike):
@@ -77,32 +81,17 @@ def frames_of(source: str | os.PathLike[str] | Iterable[Any], frame_rate: float)
 
 
 def prepared(
-    frames: Iterator[Frame], size: tuple[int, int], every: int, keeper: Keeper, keep_keys: bool, keep_all: bool
+    frames: Iterator[Frame], size: tuple[int, int], every: int, store: FrameStore, keep_keys: bool, keep_all: bool
 ) -> Iterator[Prepared]:
-    """Key frames are every `every`-th and the last. The flags say which keep their full-size pixels."""
-
-    def prepare(frame: Frame, is_key: bool) -> Prepared:
+    """Scale frames to the detector's height and width. The flags say which keep their full-size pixels too."""
+    for frame, is_key in mark_key_frames(frames, every):
         pixels = torch.from_numpy(frame.scaled(*size))
-        kept = keeper.keep(frame.pixels) if keep_all or (is_key and keep_keys) else None
-        return Prepared(frame.time, frame.size, pixels if is_key else glimpse(pixels).clone(), kept)
-
-    waiting, failure = None, None  # a skipped frame, until it is known not to be the last
-    try:
-        for index, frame in enumerate(frames):
-            if waiting is not None:
-                yield prepare(waiting, False)
-            if (waiting := frame if index % every else None) is None:
-                yield prepare(frame, True)
-    except UserError as error:
-        failure = error
-    if waiting is not None:
-        yield prepare(waiting, True)
-    if failure is not None:
-        raise failure
+        original = store.keep(frame.pixels) if keep_all or (is_key and keep_keys) else None
+        yield Prepared(frame.time, frame.size, pixels if is_key else thumbnail(pixels).clone(), original)
 
 
 def ahead(frames: Iterator[Prepared]) -> Generator[Prepared, None, None]:
-    """The same frames, read by another thread a bounded way ahead. Its errors arrive in their place."""
+    """Yield the same frames, read by another thread a bounded way ahead. Its errors arrive in their place."""
     reader = ThreadPoolExecutor(1)
     try:
         pending = deque(reader.submit(next, frames, None) for _ in range(READ_AHEAD))

@@ -4,7 +4,6 @@ import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from fractions import Fraction
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -12,101 +11,73 @@ from time import perf_counter
 from typing import Any
 from xml.sax.saxutils import escape
 
-import av
-import numpy as np
-from av.video.reformatter import VideoReformatter
-from torch import Tensor
-
-from scnn.data.footage import Frame
 from scnn.inference.sources import Prepared
 from scnn.spreadsheets import csv_text
-from scnn.tasks.base import Task, Writer, confidence_text
+from scnn.tasks.base import Presenter, Writer, confidence_text
+from scnn.tasks.detections import Detections
+from scnn.video.encoding import video_writer
+from scnn.video.frames import Frame
 
-TICK = Fraction(1, 90_000)
-# A recording is written in fragments of a second, each with an index of its own, so that it plays however it ends.
-RECORDING = {"movflags": "+empty_moov+default_base_moof", "frag_duration": "1000000", "flush_packets": "1"}
-INDEX_FIRST = {"movflags": "+faststart"}
-BT709, LIMITED_RANGE = 1, 1  # FFmpeg's numbers for them
 NOT_IN_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
+PIXEL_COLUMNS = ("x", "y", "w", "h")
+
+
+def _cell(column: str, value: Any) -> str:
+    if column == "confidence":
+        return confidence_text(value)
+    if isinstance(value, float):
+        return f"{value:.2f}" if column in PIXEL_COLUMNS else f"{value:.6f}"
+    return str(value)
 
 
 @contextmanager
-def boxes_csv(path: Path, fields: Sequence[str] = ()) -> Iterator[Writer]:
+def boxes_csv(path: Path, columns: Sequence[str]) -> Iterator[Writer]:
+    """Write the task's records as rows, each of which reaches the file at once."""
     with path.open("w", encoding="utf-8", newline="", buffering=1) as file:
-        file.write(csv_text([fields] if fields else []))
+        file.write(csv_text([columns]))
 
-        def write(_: Prepared, __: Tensor, records: Sequence[Any]) -> None:
-            for record in records:
-                if not file.tell():
-                    file.write(csv_text([record._fields]))
-                row = {
-                    name: f"{value:.{6 if name == 'time' else 2}f}" if isinstance(value, float) else str(value)
-                    for name, value in record._asdict().items()
-                }
-                file.write(csv_text([(row | {"confidence": confidence_text(record.confidence)}).values()]))
+        def write(_: Prepared, __: Detections, records: Sequence[Any]) -> None:
+            file.write(csv_text(map(_cell, columns, record) for record in records))
 
         yield write
 
 
 @contextmanager
-def annotated_video(path: Path, task: Task, again: Iterator[Frame] | None, live: bool) -> Iterator[Writer]:
-    """H.264 as browsers need it: 4:2:0, even sides, tagged colours and the index first. Frames keep their true times.
+def annotated_video(
+    path: Path, presenter: Presenter, threshold: float, second_reading: Iterator[Frame] | None
+) -> Iterator[Writer]:
+    """Draw the detections on a second reading of the source or, for a recording, on the frames that bring them."""
+    recent = deque[Detections](maxlen=presenter.trail + 1)
+    with video_writer(path, is_recording=second_reading is None) as write_frame:
 
-    It draws on the frames of `again`, or else on those that come with the detections.
-    """
-    with av.open(str(path.absolute()), "w", format="mp4", options=RECORDING if live else INDEX_FIRST) as container:
-        # Looking ahead would hold a dozen frames.
-        stream: Any = container.add_stream(
-            "libx264", options={"crf": "21", "preset": "veryfast", "tune": "zerolatency"}
-        )
-        stream.pix_fmt, stream.time_base, stream.codec_context.time_base = "yuv420p", TICK, TICK
-        codec, converter = stream.codec_context, VideoReformatter()
-        codec.colorspace = codec.color_primaries = codec.color_trc = BT709
-        codec.color_range = LIMITED_RANGE
-        last_tick, recent = -1, deque[Tensor](maxlen=task.trail + 1)
-
-        def write(frame: Prepared, detection: Tensor, _: Sequence[Any]) -> None:
-            nonlocal last_tick
-            original = frame.original if again is None else next(again).pixels
+        def write(frame: Prepared, detections: Detections, _: Sequence[Any]) -> None:
+            original = frame.original if second_reading is None else next(second_reading).pixels
             assert original is not None
-            recent.append(detection)
-            pixels = task.draw(original[:], recent)
-            if frame.size[0] % 2 or frame.size[1] % 2:
-                pixels = np.pad(pixels, ((0, frame.size[1] % 2), (0, frame.size[0] % 2), (0, 0)), "edge")
-            if last_tick < 0:
-                stream.height, stream.width = pixels.shape[:2]
-            picture = av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(pixels), format="rgb24")
-            picture = converter.reformat(
-                picture, stream.width, stream.height, "yuv420p", dst_colorspace=BT709, dst_color_range=LIMITED_RANGE
-            )
-            last_tick = max(last_tick + 1, round(frame.time / TICK))
-            picture.pts, picture.time_base = last_tick, TICK
-            container.mux(stream.encode(picture))
+            recent.append(detections)
+            write_frame(presenter.draw(original[:], list(recent), threshold), frame.time)
 
-        try:
-            yield write
-        finally:
-            if last_tick >= 0:
-                container.mux(stream.encode())
+        yield write
+
+
+def _edges(axis: str, start: float, length: float, frame_length: int) -> str:
+    first = min(max(round(start), 0), frame_length - 1)
+    last = min(max(round(start + length) - 1, first), frame_length - 1)
+    return f"<{axis}min>{first}</{axis}min><{axis}max>{last}</{axis}max>"
 
 
 @contextmanager
 def dac_xml(path: Path, images: Sequence[Path]) -> Iterator[Writer]:
-    """The contest's result file. Its edges are pixels inside the box, and its `length` is the frame's height."""
+    """Write the DAC contest's result file. Its edges are pixels inside the box, and its `length` is the height."""
     start = perf_counter()
     with TemporaryFile("w+", encoding="utf-8") as file:  # the runtime stands before the images
 
-        def write(frame: Prepared, _: Tensor, records: Sequence[Any]) -> None:
-            (found,) = records
-            name = NOT_IN_XML.sub("\ufffd", images[found.frame].name) if images else f"{found.frame}.jpg"
-            edges = ""
-            for axis, low, extent, side in zip("xy", found[2:4], found[4:6], frame.size, strict=True):
-                first = min(max(round(low), 0), side - 1)
-                last = min(max(round(low + extent) - 1, first), side - 1)
-                edges += f"<{axis}min>{first}</{axis}min><{axis}max>{last}</{axis}max>"
+        def write(frame: Prepared, _: Detections, records: Sequence[Any]) -> None:
+            (box,), (width, height) = records, frame.size
+            name = NOT_IN_XML.sub("\ufffd", images[box.frame].name) if images else f"{box.frame}.jpg"
+            edges = _edges("x", box.x, box.w, width) + _edges("y", box.y, box.h, height)
             file.write(
                 f"  <image><filename>{escape(name)}</filename>"
-                f"<size><width>{frame.size[0]}</width><length>{frame.size[1]}</length></size>"
+                f"<size><width>{width}</width><length>{height}</length></size>"
                 f"<object><bndbox>{edges}</bndbox></object></image>\n"
             )
 

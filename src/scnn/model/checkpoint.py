@@ -19,50 +19,53 @@ WEIGHTS_PREFIX = "detector."
 
 
 def header(spec: DetectorSpec, run: dict[str, Any]) -> dict[str, Any]:
-    """The checkpoint's `scnn` entry. `run` holds plain values only, so that it loads with `weights_only=True`."""
+    """Return the checkpoint's `scnn` entry. `run` holds plain values only, so that it loads without pickled code."""
     return {"format": FORMAT, "spec": asdict(spec), "run": run}
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A checkpoint file, opened."""
+
     path: Path
     spec: DetectorSpec
     run: dict[str, Any]  # data, data_fingerprint, engine, detect_every, method, validation, and the training so far
-    stored: dict[str, Any]  # all of the file, in the present format
+    contents: dict[str, Any]  # all of the file, in the present format
 
     @classmethod
     def read(cls, path: Path, trust: bool = False) -> "Checkpoint":
         """Open a checkpoint of any released format. Without `trust`, nothing in it can name code to run."""
         if path.is_dir():
             raise UserError(f"{path} is a folder; a run's detector is its checkpoints/best.ckpt")
-        stored = read_tensors(path)
-        own = stored.get(KEY) if isinstance(stored, dict) else None
-        if not isinstance(own, dict):
-            raise UserError(f"{path} is not an scnn checkpoint; a backbone's own weights go in backbone.weights=")
-        if own.get("format") not in range(1, FORMAT + 1):
-            raise UserError(f"{path} has format {own.get('format')}, and this release reads {FORMAT}; upgrade scnn")
+        contents = read_tensors(path)
+        entry = contents.get(KEY) if isinstance(contents, dict) else None
+        if not isinstance(entry, dict):
+            raise UserError(f"{path} is not an scnn checkpoint; a backbone's weights go in backbone.weights=")
+        if entry.get("format") not in range(1, FORMAT + 1):
+            raise UserError(f"{path} has format {entry.get('format')}, and this release reads {FORMAT}; upgrade scnn")
         try:
-            for migrate in MIGRATIONS[own["format"] - 1 :]:
-                migrate(stored)
+            for migrate in MIGRATIONS[entry["format"] - 1 :]:
+                migrate(contents)
             if not trust:
-                disarm(stored)
-            return cls(path, DetectorSpec(**own["spec"]), own["run"], stored)
+                disarm(contents)
+            return cls(path, DetectorSpec(**entry["spec"]), entry["run"], contents)
         except (KeyError, TypeError, RecursionError) as error:
             raise UserError(f"{path} is an incomplete checkpoint ({error})") from error
 
     @property
     def weights(self) -> dict[str, Tensor]:
-        state = self.stored.get("state_dict", {})
+        """The detector's state dict."""
+        state = self.contents.get("state_dict", {})
         return {key.removeprefix(WEIGHTS_PREFIX): state[key] for key in state if key.startswith(WEIGHTS_PREFIX)}
 
     def detector(self, *, conf: float | None = None, **changes: Any) -> Detector:
-        """The detector in evaluation mode. `conf` replaces its threshold, and `changes` its m, N or rule."""
+        """Build the detector in evaluation mode. `conf` replaces its threshold, and `changes` its m, N or rule."""
         if unknown := sorted(set(changes) - {"m", "N", "rule"}):
             raise UserError(f"only m, N and rule can differ from the checkpoint's, not {unknown[0]}")
         detector = Detector(self.spec.changed(**changes))
         if detector.scheme.norm != self.spec.scheme.get("norm", detector.scheme.norm):
             raise UserError("a detector trained with scnn.norm=paper has no per-frame network: its layers differ")
         load_exactly(detector, self.weights, self.path)
-        detector.task.threshold = self.run["threshold"] if conf is None else conf
-        require_range("conf", detector.task.threshold, 0, 1)
+        detector.threshold = self.run["threshold"] if conf is None else conf
+        require_range("conf", detector.threshold, 0, 1)
         return detector.calibrated(self.run.get("calibration", {})).eval()

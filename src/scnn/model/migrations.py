@@ -13,7 +13,7 @@ def _from_format_1(stored: dict[str, Any]) -> None:
     spec["task"] = {"_target_": "scnn.tasks.box.BoxTask", "degree": run.pop("loss_degree")}
     spec["scheme"] = {"_target_": "scnn.schemes.Snippet", **{key: spec.pop(key) for key in ("m", "N", "rule", "norm")}}
     run["data"]["_target_"] = f"scnn.data.sources.{run['data']['name']}"
-    # A judge that calls every box right leaves the confidence as it was, and a threshold of 0 shows every box.
+    # An IoU head that calls every box right leaves the confidence as it was, and a threshold of 0 shows every box.
     weights, run["threshold"] = stored["state_dict"], 0.0
     last = weights["detector.head.last.weight"]
     weights["detector.head.judge.weight"] = last.new_zeros(len(last) // 5, *last.shape[1:])

@@ -4,13 +4,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from scnn.errors import UserError
-from scnn.schemes.base import SNIPPET, View
+from scnn.schemes.base import SNIPPET
+from scnn.schemes.sampling import View
 from scnn.targets import Description, build
 
 
 @dataclass(frozen=True)
 class DetectorSpec:
-    """`height` and `width` are the input's pixels. `stride` takes the backbone's last map at that stride."""
+    """A detector's parts. `height` and `width` are the input's pixels, and the backbone is cut at `stride`."""
 
     backbone: Description
     height: int
@@ -27,18 +28,19 @@ class DetectorSpec:
             raise UserError("backbone.mean and backbone.std take three numbers each, and std must be positive")
 
     def changed(self, **changes: Any) -> "DetectorSpec":
-        """With other arguments for the scheme, such as another m."""
+        """Return a copy with other arguments for the scheme, such as another m."""
         return replace(self, scheme=self.scheme | changes)
 
     @property
-    def twin(self) -> "DetectorSpec":
-        """The same network on every frame, whatever this one's scheme."""
-        return replace(self, scheme=build(self.scheme, "scheme").twin())
+    def baseline(self) -> "DetectorSpec":
+        """The same network on every whole frame, whatever this one's scheme."""
+        return replace(self, scheme=build(self.scheme, "scheme").baseline())
 
     @property
-    def stage(self) -> "DetectorSpec":
-        """What is trained first, on unrelated frames."""
-        return replace(self, scheme=build(self.scheme, "scheme").stage())
+    def pretraining(self) -> "DetectorSpec":
+        """The detector that is trained first, on shuffled frames."""
+        return replace(self, scheme=build(self.scheme, "scheme").pretraining())
 
     def of_view(self, view: View) -> "DetectorSpec":
+        """Return the spec of a further network of the scheme."""
         return replace(self, height=view.side, width=view.side, stride=view.stride, scheme=view.scheme)

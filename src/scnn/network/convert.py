@@ -22,7 +22,7 @@ BATCH_NORM = ("BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "SyncBatchNorm", "bat
 def convert(
     cnn: nn.Module, rule: str = "moments", norm: str = "batch", example: Tensor | None = None
 ) -> "StatisticalNetwork":
-    """The statistical version of `cnn`. The two share their layers: one state dict, one device, one mode.
+    """Return the statistical version of `cnn`. The two share their layers: one state dict, one device, one mode.
 
     Given `example` frames [B, C, H, W], it is checked against `cnn` on them.
 
@@ -40,6 +40,8 @@ def convert(
 
 
 class StatisticalNetwork(nn.Module):
+    """A CNN that takes and gives canonical forms. `convert` makes it."""
+
     def __init__(self, cnn: nn.Module, rule: str, norm: str) -> None:
         super().__init__()
         # The very same containers, so that the state dict has the CNN's keys and no second copy of anything.
@@ -57,21 +59,21 @@ class StatisticalNetwork(nn.Module):
         self._programs[True].synchronised = True
 
     def check(self, frames: Tensor) -> None:
-        """On a snippet in which nothing moves, both rules must give what the CNN gives. Eq. 14 is another network."""
+        """Refuse a network that differs from the CNN on a snippet in which nothing moves. Eq. 14 is exempt."""
         if self._programs[False].norm == "paper":
             return
         modes = {module: module.training for module in self.__dict__["_cnn"].modules()}
         sources = frames.new_tensor([[-1.0], [1.0]]).expand(len(frames), 2, 1)
-        found, wanted = list[Any](), list[Any]()
+        forms, tensors = list[Any](), list[Any]()
         try:
             with torch.no_grad():
-                fx.node.map_aggregate(self.__dict__["_cnn"].eval()(frames.clone()), wanted.append)
+                fx.node.map_aggregate(self.__dict__["_cnn"].eval()(frames.clone()), tensors.append)
                 still = Canonical(frames, torch.zeros_like(frames)[:, None], None, sources)
-                fx.node.map_aggregate(self._programs[False](still), found.append)
+                fx.node.map_aggregate(self._programs[False](still), forms.append)
         finally:
             for module, mode in modes.items():
                 module.training = mode
-        for form, tensor in zip(found, wanted, strict=True):
+        for form, tensor in zip(forms, tensors, strict=True):
             if isinstance(form, Canonical) and (form.mean - tensor).norm() > LARGEST_ERROR * tensor.norm():
                 error = (form.mean - tensor).norm() / tensor.norm()
                 raise UserError(
@@ -80,11 +82,13 @@ class StatisticalNetwork(nn.Module):
                 )
 
     def train(self, mode: bool = True) -> Self:
+        """Set the mode of the CNN too."""
         self.__dict__["_cnn"].train(mode)
         self.training = mode
         return self
 
     def forward(self, form: Canonical) -> Any:
+        """Run a form [B, 3, H, W], and return a form for each tensor that the CNN would return."""
         if not isinstance(form, Canonical):
             raise UserError(f"a statistical network takes the form from scnn.extract, not a {type(form).__name__}")
         return self._programs[self.__dict__["_cnn"].training](form)
@@ -104,6 +108,7 @@ class Program:
         self.spent = {node: [used for used in node.all_input_nodes if last_users[used] is node] for node in self.steps}
 
     def __call__(self, form: Canonical) -> Any:
+        """Run the graph on a form."""
         if self.rule == "projection" and form.noise_var is not None:
             form = Canonical(form.mean, form.sens, None, form.sources)
         placeholder, *_, output = self.traced.graph.nodes
@@ -140,9 +145,9 @@ class Program:
         return value
 
     def _rule(self, node: fx.Node, operation: Any) -> Operation:
-        own = user_rules.get((type(operation) if node.op == "call_module" else node.target, self.rule))
-        if own is not None:
-            return own
+        users_rule = user_rules.get((type(operation) if node.op == "call_module" else node.target, self.rule))
+        if users_rule is not None:
+            return users_rule
         if getattr(operation, "takes_forms", False):
             return _call
         name = operation_name(self.traced, node)

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 
 def multiplications(network: nn.Module, example: Tensor) -> list[tuple[nn.Conv2d, int]]:
-    """Each convolution with its count for one image, in the order in which they run."""
+    """List each convolution with its count for one image, in the order in which they run."""
     counts: list[tuple[nn.Conv2d, int]] = []
 
     def count(layer: nn.Conv2d, _: object, output: Tensor) -> None:

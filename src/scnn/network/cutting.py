@@ -24,7 +24,7 @@ class FeatureMap(nn.Module):
         super().__init__()
         graphs = {mode: trace(network, training=mode) for mode in (False, True)}
         for traced in graphs.values():
-            last = [node for node, found in _map_shapes(traced, network, example).items() if found == shape][-1]
+            last = [node for node, seen in _map_shapes(traced, network, example).items() if seen == shape][-1]
             *nodes, output = traced.graph.nodes
             output.args = (last,)
             for node in reversed(nodes[nodes.index(last) + 1 :]):
@@ -38,6 +38,7 @@ class FeatureMap(nn.Module):
             self.register_buffer(name, value, persistent=False)
 
     def forward(self, frames: Tensor) -> Tensor:
+        """Turn images [B, 3, H, W] into the feature map at the cut."""
         return _Replay(self, graph=self._graphs[self.training]).run(frames)
 
 
@@ -57,7 +58,7 @@ def _map_shapes(traced: fx.GraphModule, network: nn.Module, example: Tensor) -> 
 
 
 def feature_extractor(network: nn.Module, size: tuple[int, int], stride: int | None) -> tuple[nn.Module, torch.Size]:
-    """The network up to its last feature map, or its last one at `stride`, and that map's [C, H, W]."""
+    """Cut a network after its last feature map, or its last one at `stride`. Return it with that map's [C, H, W]."""
     example = torch.zeros(2, 3, *size)
     network.eval()
     try:

@@ -18,7 +18,7 @@ Operation = Callable[..., Any]
 
 
 def convolution_layer(layer: nn.Conv2d, form: Canonical) -> Canonical:
-    """The mean and the sensitivities go as one batch: a pass over the weights costs more than joining them."""
+    """Convolve a form. Its mean and sensitivities go as one batch, since that saves a pass over the weights."""
     if layer._forward_pre_hooks or layer._forward_hooks:  # as weight norm has, to compute its weights
         return form.map(
             layer,
@@ -35,11 +35,13 @@ def convolution_layer(layer: nn.Conv2d, form: Canonical) -> Canonical:
 
 
 def transposed_layer(layer: nn.ConvTranspose2d, form: Canonical) -> Canonical:
+    """Apply a transposed convolution to a form."""
     geometry = (layer.stride, layer.padding, layer.output_padding, layer.groups, layer.dilation)
     return weighted(F.conv_transpose2d, form, layer.weight, layer.bias, *geometry)
 
 
 def linear_layer(layer: nn.Linear, form: Canonical) -> Canonical:
+    """Apply a linear layer to a form."""
     return form.map(
         layer, lambda sens: F.linear(sens, layer.weight), lambda noise: F.linear(noise, layer.weight.square())
     )
@@ -48,6 +50,7 @@ def linear_layer(layer: nn.Linear, form: Canonical) -> Canonical:
 def weighted(
     operation: Operation, form: Canonical, weight: Tensor, bias: Tensor | None = None, *args: Any, **kwargs: Any
 ) -> Canonical:
+    """Apply a function of an input, a weight and a bias. The bias moves the mean alone."""
     return form.map(
         lambda mean: operation(mean, weight, bias, *args, **kwargs),
         lambda sens: operation(sens, weight, None, *args, **kwargs),
@@ -56,7 +59,7 @@ def weighted(
 
 
 def rearrange(operation: Operation, form: Canonical, *args: Any, **kwargs: Any) -> Canonical:
-    """Operations that only move or copy values."""
+    """Apply an operation that only moves or copies values."""
 
     def move(planes: Tensor) -> Tensor:
         return operation(planes, *args, **kwargs)
@@ -65,7 +68,7 @@ def rearrange(operation: Operation, form: Canonical, *args: Any, **kwargs: Any) 
 
 
 def reshape(operation: Operation, form: Canonical, *args: Any, **kwargs: Any) -> Canonical:
-    """The arguments may spell out the batch size, so only the mean's shape is worked out from them."""
+    """Reshape a form. The arguments may spell out the batch size, so only the mean's shape follows from them."""
     shape = operation(torch.empty(form.mean.shape, device="meta"), *args, **kwargs).shape
     return form.map(
         lambda mean: mean.reshape(shape), lambda sens: sens.reshape(-1, *shape[1:]), lambda noise: noise.reshape(shape)
@@ -73,6 +76,8 @@ def reshape(operation: Operation, form: Canonical, *args: Any, **kwargs: Any) ->
 
 
 def split(operation: Operation, form: Canonical, *args: Any, **kwargs: Any) -> tuple[Canonical, ...]:
+    """Cut a form into pieces."""
+
     def piece(planes: Tensor, index: int) -> Tensor:
         return operation(planes, *args, **kwargs)[index]
 
@@ -80,11 +85,12 @@ def split(operation: Operation, form: Canonical, *args: Any, **kwargs: Any) -> t
 
 
 def select(operation: Operation, value: Canonical | Sequence[Any], index: Any) -> Any:
+    """Index a form, or a tuple of them."""
     return rearrange(operation, value, index) if isinstance(value, Canonical) else value[index]
 
 
 def resample(operation: Operation, form: Canonical, *args: Any, **kwargs: Any) -> Canonical:
-    """Average pooling and interpolation, which weigh rows and columns separately."""
+    """Apply average pooling or interpolation, which weigh rows and columns separately."""
 
     def apply(planes: Tensor) -> Tensor:
         return operation(planes, *args, **kwargs)
@@ -102,6 +108,8 @@ def resample(operation: Operation, form: Canonical, *args: Any, **kwargs: Any) -
 
 
 def average(operation: Operation, form: Canonical, *args: Any, **kwargs: Any) -> Canonical:
+    """Take a mean over some dimensions. The noises are independent, so their variance shrinks."""
+
     def apply(planes: Tensor) -> Tensor:
         return operation(planes, *args, **kwargs)
 
@@ -115,6 +123,7 @@ def average(operation: Operation, form: Canonical, *args: Any, **kwargs: Any) ->
 def padding(
     _: Operation, form: Canonical, pad: Sequence[int], mode: str = "constant", value: float | None = None
 ) -> Canonical:
+    """Pad a form. A constant moves the mean alone."""
     if not math.isfinite(value or 0):
         raise UserError("it pads with an infinite value; let the pooling layer do the padding")
     return form.map(
@@ -125,34 +134,40 @@ def padding(
 
 
 def dropout(operation: Operation, form: Canonical, *args: Any, **kwargs: Any) -> Canonical:
-    """One mask for the whole snippet."""
+    """Apply dropout, with one mask for the whole snippet."""
     return form.affine(operation(torch.ones_like(form.mean), *args, **kwargs))
 
 
 def add(_: Operation, a: Any, other: Any, alpha: float = 1) -> Canonical:
+    """Return `a + alpha * other`, of which at least one is a form."""
     other = other if alpha == 1 else multiply(_, other, alpha)
     return a + other if isinstance(a, Canonical) else other + a
 
 
 def subtract(_: Operation, a: Any, other: Any, alpha: float = 1) -> Canonical:
+    """Return `a - alpha * other`, of which at least one is a form."""
     return a.affine(1.0 - alpha) if a is other else add(_, a, other, -alpha)
 
 
 def multiply(_: Operation, a: Any, other: Any) -> Any:
+    """Multiply a form by a constant, in either order."""
     if isinstance(a, Canonical):
         return a.affine(other)
     return other.affine(a) if isinstance(other, Canonical) else a * other
 
 
 def divide(_: Operation, form: Canonical, other: Tensor | float) -> Canonical:
+    """Divide a form by a constant."""
     return form.affine(1 / other)
 
 
 def negate(_: Operation, form: Canonical) -> Canonical:
+    """Change a form's sign."""
     return form.affine(-1.0)
 
 
 def concatenate(_: Operation, tensors: Sequence[Canonical | Tensor], dim: int = 0, axis: int = 0) -> Canonical:
+    """Join forms, and tensors that do not depend on the frames."""
     model = next(item for item in tensors if isinstance(item, Canonical))
     dim = (dim or axis) % model.mean.dim()
     if dim == 0:

@@ -16,6 +16,7 @@ MAX_POOL = ("MaxPool2d", "max_pool2d")
 
 
 def pooling_window(operation: Any, *args: Any, return_indices: bool = False, **kwargs: Any) -> Window:
+    """Read the window from a max-pooling layer, or from the arguments of the function."""
     if return_indices or getattr(operation, "return_indices", False):
         raise UserError("a statistical max has no indices to return")
     if isinstance(operation, nn.MaxPool2d):

@@ -41,7 +41,7 @@ class _Tracer(fx.Tracer):
 
     def __init__(self, rule: str | None) -> None:
         # Only the moments rule has to look inside a layer whose own rule is for another.
-        self.whole = {layer for layer, own in user_rules if rule in (own, None, "projection")}
+        self.whole = {layer for layer, for_rule in user_rules if rule in (for_rule, None, "projection")}
         super().__init__(autowrap_functions=tuple(filter(inspect.isfunction, self.whole)))
 
     def proxy(self, node: fx.Node) -> fx.Proxy:
@@ -63,7 +63,7 @@ class _Holder(nn.Module):
 
 
 def trace(network: nn.Module, *, training: bool, rule: str | None = None) -> fx.GraphModule:
-    """The network's graph in one mode. It holds the network's own layers."""
+    """Trace the network's graph in one mode. The graph holds the network's own layers."""
     modes = {module: module.training for module in network.modules()}
     holder = _Holder(network)
     try:
@@ -85,11 +85,12 @@ def trace(network: nn.Module, *, training: bool, rule: str | None = None) -> fx.
 
 
 def layer_of(traced: fx.GraphModule, node: fx.Node) -> nn.Module | None:
+    """Return the layer that a node calls, if it calls one."""
     return traced.get_submodule(str(node.target)) if node.op == "call_module" else None
 
 
 def operation_name(traced: fx.GraphModule, node: fx.Node) -> str:
-    """One name for an operation's spellings: a torch layer's class, or a torch function or method without `_`."""
+    """Give all spellings of an operation one name: a torch layer's class, or a function or method without `_`."""
     if (layer := layer_of(traced, node)) is not None:
         if not _is_torchs_own(layer):
             return f"{type(layer).__module__}.{type(layer).__name__}"
@@ -105,18 +106,20 @@ def operation_name(traced: fx.GraphModule, node: fx.Node) -> str:
 
 
 def describe(traced: fx.GraphModule, node: fx.Node) -> str:
+    """Name a node and its place in the network, for a message."""
     stack = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
     path = re.sub(r"^(network(\.|$))+", "", stack[-1]) if stack else ""
     return operation_name(traced, node) + (f" at '{path}'" if path else "")
 
 
 def is_query(traced: fx.GraphModule, node: fx.Node) -> bool:
+    """Tell whether a node asks for a tensor's shape, dtype or the like, and not for its values."""
     name = operation_name(traced, node)
     return name in QUERIES or (name == "getattr" and node.args[1] in ATTRIBUTES)
 
 
 def frame_dependent(traced: fx.GraphModule) -> set[fx.Node]:
-    """The nodes whose values depend on the pixels."""
+    """Find the nodes whose values depend on the pixels."""
     dependent: set[fx.Node] = set()
     for node in traced.graph.nodes:
         if node.op == "placeholder" or (not dependent.isdisjoint(node.all_input_nodes) and not is_query(traced, node)):
@@ -125,6 +128,7 @@ def frame_dependent(traced: fx.GraphModule) -> set[fx.Node]:
 
 
 def sole_user(node: fx.Node) -> fx.Node | None:
+    """Return the node that reads this one, if there is just one."""
     return next(iter(node.users)) if len(node.users) == 1 else None
 
 
@@ -154,6 +158,7 @@ def _follow_mutations(traced: fx.GraphModule, training: bool) -> None:
 
 
 def mutates(traced: fx.GraphModule, node: fx.Node) -> bool:
+    """Tell whether a node changes its first argument in place."""
     spelling = str(getattr(node.target, "__name__", node.target)) if node.op.startswith(("call_f", "call_me")) else ""
     return bool(node.args) and (
         getattr(layer_of(traced, node), "inplace", False)

@@ -28,6 +28,7 @@ class Pretrained:
 
 
 def locate(name: str, cache: Path) -> Pretrained:
+    """Find the weights that `backbone.weights` names: a file, or a Hugging Face model, which is downloaded."""
     path = Path(name).expanduser()
     if path.is_file():
         return Pretrained(path)
@@ -50,7 +51,7 @@ def locate(name: str, cache: Path) -> Pretrained:
 
 
 def read_tensors(path: Path) -> Any:
-    """A file of tensors and plain containers. No code in it is run."""
+    """Read a file of tensors and plain containers. No code in it is run."""
     if not path.is_file():
         raise UserError(f"{path}: no such file")
     try:
@@ -64,23 +65,31 @@ def read_tensors(path: Path) -> Any:
 
 
 def load_pretrained(network: nn.Module, path: Path) -> None:
+    """Load a classifier's weights into a backbone, less the layers that classify."""
     stored = read_tensors(path)
     if not isinstance(stored, Mapping):
         raise UserError(f"{path} does not hold a state dict")
-    own = network.state_dict()
-    state = {k: v for k, v in stored.get("state_dict", stored).items() if k in own or not k.startswith(CLASSIFIER)}
-    counters = {key: value for key, value in own.items() if key.endswith("num_batches_tracked")}
+    expected = network.state_dict()
+    state = {
+        key: value
+        for key, value in stored.get("state_dict", stored).items()
+        if key in expected or not key.startswith(CLASSIFIER)
+    }
+    counters = {key: value for key, value in expected.items() if key.endswith("num_batches_tracked")}
     load_exactly(network, {**counters, **state}, path)
 
 
 def load_exactly(network: nn.Module, state: Mapping[str, Tensor], origin: Path) -> None:
-    own = network.state_dict()
+    """Load a state dict, or say which of its tensors do not fit."""
+    expected = network.state_dict()
     faults = {
-        "missing": [key for key in own if key not in state],
-        "unexpected": [key for key in state if key not in own],
-        "of another shape": [key for key in own if key in state and own[key].shape != getattr(state[key], "shape", 0)],
+        "missing": [key for key in expected if key not in state],
+        "unexpected": [key for key in state if key not in expected],
+        "of another shape": [
+            key for key in expected if key in state and expected[key].shape != getattr(state[key], "shape", 0)
+        ],
     }
-    found = [f"{len(keys)} {fault} (such as {keys[0]})" for fault, keys in faults.items() if keys]
-    if found:
-        raise UserError(f"the tensors in {origin} do not fit this network: {', '.join(found)}")
+    described = [f"{len(keys)} {fault} (such as {keys[0]})" for fault, keys in faults.items() if keys]
+    if described:
+        raise UserError(f"the tensors in {origin} do not fit this network: {', '.join(described)}")
     network.load_state_dict(state)

@@ -9,7 +9,7 @@ import torch
 from scnn.data.clip import Clip
 from scnn.data.index import Index
 from scnn.data.splits import unbroken_runs
-from scnn.tasks.box.geometry import HIT_IOU, iou
+from scnn.tasks.geometry import HIT_IOU, iou
 
 STEPS = (2, 4, 8, 16)
 POINT_TOLERANCE = 1 / 128  # of the frame's width
@@ -27,19 +27,21 @@ class Advice(NamedTuple):
     overrides: list[str]
 
 
-def _visible(clips: Sequence[Clip]) -> np.ndarray:
-    """Every object's width and height, in fractions of its frame."""
-    return np.concatenate([clip.labels.counted.box[:, 2:] / clip.size for clip in clips])
+def _object_sizes(clips: Sequence[Clip]) -> np.ndarray:
+    """Return every object's width and height, in fractions of its frame."""
+    sizes = np.concatenate([clip.labels.counted.box[:, 2:] / clip.size for clip in clips])
+    return sizes[~np.isnan(sizes[:, 0])]
 
 
 def target_at_input(clips: Sequence[Clip], height: int, width: int) -> list[float] | None:
-    sizes = _visible(clips)
+    """Return the median target's width and height at the network's input, if the labels have sizes."""
+    sizes = _object_sizes(clips)
     return (np.median(sizes, 0) * (width, height)).round(1).tolist() if sizes.any() else None
 
 
 def _tracks(clip: Clip) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield each object's times [n] and boxes [n, 4], NaN where it is hidden. Several objects need their ids."""
-    if not clip.labels.labelled.all():
+    if clip.labels.has_classes or not clip.labels.labelled.all():
         return
     if not clip.labels.has_several:
         for start, stop in unbroken_runs(clip):
@@ -67,7 +69,7 @@ def _hits_when_skipping(clip: Clip, times: np.ndarray, targets: np.ndarray, ever
 
 
 def skipping_scores(clips: Sequence[Clip]) -> dict[int, float]:
-    """By k: the hit rate of a perfect detector on every k-th frame, with the frames between interpolated."""
+    """Return, for some k, the hit rate of a perfect detector on every k-th frame, with the rest interpolated."""
     tracks = [(clip, times, targets) for clip in clips for times, targets in _tracks(clip)]
     scores = {}
     for every in STEPS:
@@ -86,7 +88,7 @@ def small_target_warnings(target: list[float] | None, height: int, width: int) -
 
 def advise(index: Index, skipping: dict[int, float], camera_moves: bool, height: int, width: int) -> Advice:
     """Choose the way to share work between frames, as the README's table does and for its measured reasons."""
-    sizes = _visible(index.clips)
+    sizes = _object_sizes(index.clips)
     cheap = [every for every, score in skipping.items() if score >= CHEAP_SKIPPING]
     larger_input = _larger_input(index.clips, height, width)
     if index.kind == "objects":

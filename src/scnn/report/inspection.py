@@ -11,12 +11,12 @@ import numpy as np
 import torch
 
 from scnn.canonical.extraction import extract
-from scnn.data.clip import Clip, spread_over
-from scnn.data.footage import resize
+from scnn.data.clip import Clip, evenly_spaced
 from scnn.data.progress import in_parallel
-from scnn.data.splits import Split, unbroken_runs
+from scnn.data.splits import Split, count_frames, unbroken_runs
 from scnn.report.figures import figure
-from scnn.tasks.box.drawing import with_boxes
+from scnn.tasks.drawing import with_boxes
+from scnn.video.frames import resize
 
 SHEET_CLIPS = 24
 ZOOMED_SIDE = 600
@@ -26,29 +26,26 @@ CURVE_SIDE = 224
 
 
 def counts(clips: Sequence[Clip], split: Split | None) -> dict[str, Any]:
+    """Count a dataset's frames and labels, as summary.json holds them."""
     categories: Counter[str] = Counter()
     for clip in clips:
         categories[clip.entry.category] += len(clip)
-    extents = [(clip.labels.counted.box[:, 2:], clip.size) for clip in clips]
-    sizes = np.concatenate([np.empty((0, 4)), *(np.c_[own, own / size] for own, size in extents)])
-    shown = sizes[sizes[:, 0] > 0]
-    measures = {"width": shown[:, 0], "height": shown[:, 1], "percent_of_frame": 100 * shown[:, 2] * shown[:, 3]}
+    in_pixels = np.concatenate([np.empty((0, 2)), *(clip.labels.counted.box[:, 2:] for clip in clips)])
+    in_fractions = np.concatenate([np.empty((0, 2)), *(clip.labels.counted.box[:, 2:] / clip.size for clip in clips)])
+    widths, heights = in_pixels.T
+    is_box = widths > 0
+    measures = {"width": widths, "height": heights, "percent_of_frame": 100 * in_fractions.prod(1)}
     return {
         "sequences": len(clips),
         "frames": sum(map(len, clips)),
-        "boxes": len(shown),
-        "points": len(sizes) - len(shown),
+        "boxes": int(is_box.sum()),
+        "points": int((widths == 0).sum()),
+        "classes": int(np.isnan(widths).sum()),
         "absent": sum(int(clip.labels.labelled.sum()) - len(set(clip.labels.counted.frame)) for clip in clips),
         "unlabelled": sum(int((~clip.labels.labelled).sum()) for clip in clips),
         "categories": dict(sorted(categories.items())),
-        "box_sizes": {
-            name: dict(
-                zip(("min", "median", "max"), np.percentile(values, [0, 50, 100]).round(3).tolist(), strict=True)
-            )
-            for name, values in measures.items()
-            if len(values)
-        },
-        "split": {part: sum(stop - start for _, start, stop in segments) for part, segments in (split or {}).items()},
+        "box_sizes": {name: _range(values[is_box]) for name, values in measures.items() if is_box.any()},
+        "split": {name: count_frames(segments) for name, segments in (split or {}).items()},
         "clips": [
             {"name": clip.entry.name, "category": clip.entry.category, "frames": len(clip), "size": clip.size}
             for clip in clips
@@ -56,46 +53,52 @@ def counts(clips: Sequence[Clip], split: Split | None) -> dict[str, Any]:
     }
 
 
+def _range(values: np.ndarray) -> dict[str, float]:
+    low, median, high = np.percentile(values, [0, 50, 100]).round(3).tolist()
+    return {"min": low, "median": median, "max": high}
+
+
 def labels_table(clips: Sequence[Clip]) -> Iterator[list[Any]]:
-    """Every frame has at least one row, and one for each of its objects."""
+    """Yield the rows of labels.csv. Every frame has at least one, and one for each of its objects."""
     yield ["sequence", "frame", "state", "id", "label", "x", "y", "w", "h"]
     for clip in clips:
         labels = clip.labels.counted
         ends = np.searchsorted(labels.frame, np.arange(len(clip) + 1))
         for frame in range(len(clip)):
             for row in range(ends[frame], ends[frame + 1]):
-                box = (f"{round(value, 2) + 0.0:.10g}" for value in labels.box[row])
+                box = ("" if np.isnan(value) else f"{round(value, 2) + 0.0:.10g}" for value in labels.box[row])
                 yield [clip.entry.name, frame, "visible", str(labels.id[row]), str(labels.label[row]), *box]
             if ends[frame] == ends[frame + 1]:
                 yield [clip.entry.name, frame, "hidden" if clip.labelled[frame] else "unlabelled", *[""] * 6]
 
 
 def _tile(clip: Clip, _: Event) -> tuple[str, np.ndarray, np.ndarray | None]:
-    """A frame with its first object, and the place of that object enlarged."""
+    """Return a title, the clip's first frame that has an object, and the place of that object enlarged."""
     labels = clip.labels.counted
     frame = int(labels.frame[0]) if len(labels.frame) else 0
     pixels = next(islice(clip.entry.frames(), frame, None)).pixels
     height, width = pixels.shape[:2]
     zoom = 400 / max(height, width)
-    whole, title = (
-        resize(pixels, max(1, round(height * zoom)), max(1, round(width * zoom))),
-        f"{clip.entry.name[-36:]}, frame {frame}",
-    )
+    whole = resize(pixels, max(1, round(height * zoom)), max(1, round(width * zoom)))
+    title = f"{clip.entry.name[-36:]}, frame {frame}"
     if not len(labels.frame):
         return title, whole, None
+    if labels.has_classes:
+        return f"{title}: {labels.label[0]}", whole, None
     box = labels.box[0]
     side = int(min(max(24, 3 * box[2:].max()), height, width))
     left, top = np.clip(box[:2] + box[2:] / 2 - side / 2, 0, (width - side, height - side)).astype(int)
     near = resize(pixels[top : top + side, left : left + side], ZOOMED_SIDE, ZOOMED_SIDE)
-    colour = max(COLOURS, key=lambda own: np.quantile(np.abs(near.astype(int) - own).sum(2), 0.1))
+    colour = max(COLOURS, key=lambda rgb: np.quantile(np.abs(near.astype(int) - rgb).sum(2), 0.1))  # stands out most
     marked = box if box[2:].any() else box + np.array([-4, -4, 8, 8])
-    for own in labels.box[labels.frame == frame] if box[2:].any() else [marked]:
-        whole = with_boxes(whole, [(own * zoom, colour, "")])
+    for shown in labels.box[labels.frame == frame] if box[2:].any() else [marked]:
+        whole = with_boxes(whole, [(shown * zoom, colour, "")])
     return title, whole, with_boxes(near, [((marked - (left, top, 0, 0)) * ZOOMED_SIDE / side, colour, "")])
 
 
 def contact_sheet(clips: Sequence[Clip], path: Path) -> None:
-    tiles = in_parallel(_tile, spread_over(clips, SHEET_CLIPS), "Drawing")[0]
+    """Draw a labelled frame of some clips, so that a wrong reading of the labels is seen at once."""
+    tiles = in_parallel(_tile, evenly_spaced(clips, SHEET_CLIPS), "Drawing")[0]
     columns = max(1, min(3, len(tiles)))
     rows = max(1, -(-len(tiles) // columns))
     with figure(path, (4.6 * columns, 2 * rows)) as drawn:
@@ -110,7 +113,7 @@ def contact_sheet(clips: Sequence[Clip], path: Path) -> None:
 
 
 def reconstruction_errors(clips: Sequence[Clip], span: int) -> dict[int, float]:
-    """By m: the mean absolute error of a snippet rebuilt from m sources, in percent of full scale.
+    """Return, by m, the mean absolute error of a snippet rebuilt from m sources, in percent of full scale.
 
     It takes the first whole snippet of up to 48 clips, at 224 px or the clip's own size if that is smaller.
     """
@@ -121,19 +124,20 @@ def reconstruction_errors(clips: Sequence[Clip], span: int) -> dict[int, float]:
         images = [frame.scaled(height, width) for frame in islice(clip.entry.frames(), start, start + span)]
         frames = torch.from_numpy(np.stack(images))[None].float()
         form = extract(frames, span - 1)  # principal sources are nested, so one extraction serves every m
-        residual, found = frames[0] - form.mean, []
+        residual, by_m = frames[0] - form.mean, []
         for source, sens in zip(form.require_sources()[0].T, form.sens[0], strict=True):
             residual -= source.view(-1, 1, 1, 1) * sens
-            found.append(residual.abs().mean().item() / 2.55)
-        return found
+            by_m.append(residual.abs().mean().item() / 2.55)
+        return by_m
 
     starts = [(clip, next((a for a, b in unbroken_runs(clip) if b - a >= span), None)) for clip in clips]
     usable = [(clip, start) for clip, start in starts if start is not None]
-    curves = in_parallel(errors, spread_over(usable, CURVE_CLIPS), "Reconstructing")[0]
+    curves = in_parallel(errors, evenly_spaced(usable, CURVE_CLIPS), "Reconstructing")[0]
     return dict(enumerate(np.mean(curves, 0).round(3).tolist(), 1)) if curves else {}
 
 
 def reconstruction_plot(errors: dict[int, float], span: int, title: str, path: Path) -> None:
+    """Plot the errors against m / N, as the paper's Figure 1 does."""
     with figure(path, (6, 4)) as drawn:
         axes = drawn.subplots()
         axes.plot([m / span for m in errors], list(errors.values()), marker="o")

@@ -13,6 +13,7 @@ RESAMPLES = 4000
 # With fewer, even a gap that has the same sign in every video is chance more than one time in twenty.
 LEAST_VIDEOS = 6
 Clips = dict[str, dict[str, Any]]  # a result's `clips`
+WeightedSeeds = Sequence[tuple[float, Sequence[Clips]]]  # for each method, its weight and the clips of its seeds
 
 
 class Estimate(NamedTuple):
@@ -22,6 +23,7 @@ class Estimate(NamedTuple):
     interval: tuple[float, float] | None
 
     def text(self, sign: str = "") -> str:
+        """Write the score and its interval. A sign of "+" shows it as a difference."""
         if self.interval is None:
             return f"{self.value:{sign}.1f}"
         low, high = self.interval
@@ -55,23 +57,25 @@ def describe_intervals(clips: Clips) -> str:
     )
 
 
-def mixed(parts: Sequence[tuple[float, Sequence[Clips]]]) -> Clips:
-    """The weighted sum of several methods' hits, each averaged over its seeds."""
-    return {
-        name: clip | {"hits": sum(weight * fmean(own[name]["hits"] for own in seeds) for weight, seeds in parts)}
-        for name, clip in sorted(parts[0][1][0].items())
-    }
+def estimate(terms: WeightedSeeds, by_category: bool = True) -> Estimate:
+    """Estimate a weighted sum of methods' scores, each averaged over its seeds. Clips weigh as their frames do.
 
-
-def estimate(clips: Clips, by_category: bool) -> Estimate:
-    """Estimate the share of hits, or its mean over the categories that a resample holds."""
-    hits, frames = np.array([(clip["hits"], clip["frames"]) for clip in clips.values()]).T
+    With `by_category`, the score is the mean over the categories that a resample holds.
+    """
+    _, first_seeds = terms[0]
+    clips = dict(sorted(first_seeds[0].items()))
+    frames = np.array([clip["frames"] for clip in clips.values()])
+    clip_scores = np.array(
+        [sum(weight * fmean(seed[name]["score"] for seed in seeds) for weight, seeds in terms) for name in clips]
+    )
     categories = np.array([clip.get("category", "") if by_category else "" for clip in clips.values()])
-    membership = categories[:, None] == np.unique(categories)
+    membership = categories[:, None] == np.unique(categories)  # [clips, categories]
+
     videos, video_of_clip = np.unique(_videos(clips), return_inverse=True)
     draws = np.random.default_rng(0).multinomial(len(videos), np.full(len(videos), 1 / len(videos)), RESAMPLES)
-    weights = np.vstack([np.ones(len(clips)), draws[:, video_of_clip]])
-    category_hits, category_frames = (weights * hits) @ membership, (weights * frames) @ membership
-    scores = 100 * (category_hits / np.maximum(category_frames, 1)).sum(1) / (category_frames > 0).sum(1)
+    weights = frames * np.vstack([np.ones(len(clips)), draws[:, video_of_clip]])  # the first row is the sample itself
+    category_frames = weights @ membership
+    category_scores = (weights * clip_scores) @ membership / np.maximum(category_frames, 1)
+    scores = category_scores.sum(1) / (category_frames > 0).sum(1)
     low, high = np.percentile(scores[1:], [2.5, 97.5]).tolist()
     return Estimate(float(scores[0]), (low, high) if has_intervals(clips) else None)

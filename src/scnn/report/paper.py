@@ -1,5 +1,6 @@
 """The figures that Wang, Xiong, Xu and Shi (AAAI 2019) published for the DAC 2018 data, at N = 16."""
 
+DATA = "dac"
 BASIS_SIZES = (None, 8, 10, 12, 14)
 MAP = {
     "vgg11": (62.2, 56.5, 58.1, 58.3, 58.7),

@@ -1,22 +1,26 @@
-"""Reading result.json files, and telling which of them may be compared or averaged."""
+"""Reading result.json files of every released format, as dicts or as one DataFrame."""
 
 import json
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from statistics import fmean, stdev
-from typing import Any, TypeVar
+from typing import Any
+from warnings import warn
+
+import pandas as pd
 
 from scnn.errors import UserError, first_line
 from scnn.files import digest
 
 FORMAT = 2
-MISSING = "missing"
-BOX_METRIC = "the share of frames with IoU above 0.5"  # that of results which name none
-REQUIRED = ("backbone", "m", "seed", "map", "categories", "fps", "hardware", "choices", "points")
-SETTING_CHOICES = ("data.", "size.", "engine", "scnn_source")
+BOX_METRIC = "the share of frames with IoU above 0.5"
+REQUIRED = ("backbone", "m", "seed", "categories", "fps", "hardware", "choices", "points")
+FIRST_COLUMNS = (
+    "folder backbone task scheme input m N rule norm head detect_every variant seed data synthetic size recipe "
+    "hardware engine map map_fitted hit_rate mean_iou frames fps speedup speedup_single_frame ceiling "
+    "train_frames train_seconds"
+)
 
 Result = dict[str, Any]
-Item = TypeVar("Item")
 
 
 def _from_format_1(result: Result) -> Result:
@@ -26,92 +30,75 @@ def _from_format_1(result: Result) -> Result:
 
 
 def _completed(result: Result) -> Result:
-    """Fill in what release 0.2.0 did not store, and give its scores the names that they have today."""
-    result = {"metric": BOX_METRIC} | result
+    """Fill in what earlier releases did not store, and give their scores the names that they have today."""
+    others = [key for key in ("ap", "hit_rate", "mean_iou", "map_fitted", "median_error") if key in result]
+    result = {"metric": BOX_METRIC, "metric_key": "map", "metric_name": "mAP", "other_scores": others} | result
     if "presence" in result and not result["presence"]["absent_frames"]:
         result["presence"]["false_alarms"] = None
-    if "median_error" in result and "tracknet" not in result:
+    if "median_error" in result and "tracknet" not in result and "presence" in result:
         result["tracknet"] = result.pop("presence")
+    points = [*result["points"], *result.get("skipping", [])]
+    for scores in [result, *(point[split] for point in points for split in ("val", "test", "noisy") if split in point)]:
+        for clip in scores["clips"].values():
+            if "score" not in clip:
+                clip["score"] = 100 * clip["hits"] / clip["frames"]
     return result
 
 
+def _read(path: Path) -> Result:
+    result = json.loads(path.read_bytes())
+    if result["format"] == 1:
+        result = _from_format_1(result)
+    if result["format"] != FORMAT:
+        raise ValueError(f"it has format {result['format']}, and this release reads {FORMAT}")
+    if absent := [key for key in (*REQUIRED, result.get("metric_key", "map")) if key not in result]:
+        raise ValueError(f"it has no {absent[0]}")
+    return _completed(result)
+
+
 def read_results(outputs: Path) -> tuple[list[Result], list[str]]:
-    """The finished runs under a folder, and a line for each file that could not be used."""
+    """Return the finished runs under a folder, and a line for each file that could not be used."""
     if not outputs.is_dir():
         raise UserError(f"outputs={outputs} is not a folder")
-    results: dict[str, Result] = {}
+    results: dict[str, Result] = {}  # by content, so that a copied run is no further seed
     problems = []
     for path in sorted(outputs.rglob("result.json")):
         try:
-            result = json.loads(path.read_bytes())
-            if result["format"] == 1:
-                result = _from_format_1(result)
-            if result["format"] != FORMAT:
-                raise ValueError(f"it has format {result['format']}, and this release reads {FORMAT}")
-            if absent := [key for key in REQUIRED if key not in result]:
-                raise ValueError(f"it has no {absent[0]}")
-            result = _completed(result)
-            folder = path.parents[2] if path.parent.parent.name == "measurements" else path.parent
-            results.setdefault(
-                digest(result), result | {"folder": folder.name, "path": str(folder)}
-            )  # a copy is no repeat
-        except (OSError, ValueError, KeyError, TypeError) as error:
+            result = _read(path)
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             problems.append(f"{path}: left out, not a readable result ({first_line(error)})")
+            continue
+        folder = path.parents[2] if path.parent.parent.name == "measurements" else path.parent
+        results.setdefault(digest(result), result | {"folder": folder.name, "path": str(folder)})
     if not results:
         raise UserError("\n".join([f"no finished runs under {outputs}", *problems]))
     return list(results.values()), problems
 
 
-def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
-    groups: dict[Hashable, list[Item]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return list(groups.values())
+def headline(result: Result) -> float:
+    """Return the score of the run's own metric, such as its mAP."""
+    return result[result["metric_key"]]
 
 
-def setting_of(result: Result) -> str:
-    """Only runs with the same data, metric, size and machine share a table."""
-    choices = {key: value for key, value in result["choices"].items() if key.startswith(SETTING_CHOICES)}
-    return digest([choices, result["metric"], result["hardware"], result["precision"]])
-
-
-def method_of(result: Result) -> str:
-    """Only runs that differ in nothing but the seed share a cell."""
-    return digest(result["choices"])
-
-
-def differences(results: Sequence[Result], among: Callable[[str], bool] = lambda key: True) -> list[str]:
-    """For each result, the choices in which it departs from the commonest ones."""
-    described = []
+def as_frame(results: Sequence[Result]) -> pd.DataFrame:
+    """Make a row of each result. Nested scores get dotted names, such as `categories.bird` and `presence.f1`."""
+    rows = []
     for result in results:
-        own = []
-        for key, value in result["choices"].items():
-            values = [other["choices"][key] for other in results if key in other["choices"]]
-            if among(key) and value != max(values, key=values.count):
-                own.append(f"{key}={json.dumps(value, ensure_ascii=False).strip(chr(34))}")
-        described.append(" ".join(own))
-    return described
+        row = dict.fromkeys(FIRST_COLUMNS.split())
+        row |= {key: value for key, value in result.items() if not isinstance(value, dict | list)}
+        for group in ("categories", "presence", "tracknet", "validation"):
+            scores = result.get(group) or {}
+            row |= {f"{group}.{key}": value for key, value in scores.items() if not isinstance(value, dict | list)}
+        rows.append(row | {key: value for key, value in result["choices"].items() if key not in row})
+    return pd.DataFrame(rows, dtype=object)
 
 
-def m_label(m: int | None) -> str:
-    return "per-frame" if m is None else f"m={m}"
+def load_results(outputs: str | Path = "outputs") -> pd.DataFrame:
+    """Return a row for each finished run under a folder, and a column for each config key and score.
 
-
-def method_label(result: Result) -> str:
+    A value that a run lacks is missing, as `m` is in a per-frame run. A file that cannot be read gives a warning.
     """
-    >>> method_label({"scheme": "follow", "m": 3}), method_label({"scheme": "stack", "m": None})
-    ('follow m=3', 'stack')
-    """
-    if result["scheme"] == "snippet":
-        return m_label(result["m"])
-    return result["scheme"] + f" {m_label(result['m'])}" * (result["m"] is not None)
-
-
-def mean_and_spread(values: Sequence[float], digits: int = 1) -> str:
-    """
-    >>> mean_and_spread([]), mean_and_spread([61.0]), mean_and_spread([60.0, 62.0])
-    ('missing', '61.0', '61.0 ± 1.4')
-    """
-    if not values:
-        return MISSING
-    return f"{fmean(values):.{digits}f}" + (f" ± {stdev(values):.{digits}f}" if len(values) > 1 else "")
+    results, problems = read_results(Path(outputs).expanduser())
+    for problem in problems:
+        warn(problem, stacklevel=2)
+    return as_frame(results).infer_objects()

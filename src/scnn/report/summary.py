@@ -2,12 +2,15 @@
 
 from pathlib import Path
 
-from scnn.report.results import Result
+from scnn.report.results import Result, headline
 from scnn.report.table import one_line
 
-GUESSES = {"mean_box": "the mean training box", "last_box": "each clip's last training box"}
-GUESSES["mean_point"] = "the mean training point"
-SCORES = {
+BASELINES = {
+    "mean_box": "the mean training box",
+    "last_box": "each clip's last training box",
+    "mean_point": "the mean training point",
+}
+WORDINGS = {
     "ap": "AP {:.1f}",
     "hit_rate": "hit rate {:.1f}",
     "mean_iou": "mean IoU {:.1f}",
@@ -17,14 +20,34 @@ SCORES = {
 
 
 def describe_size(result: Result) -> str:
+    """Name a run's input size and width."""
     return f"size={result['size']} ({result['pixels']} px, width x{result['channels']:g})"
 
 
 def describe_data(result: Result) -> str:
-    place = f" at {Path(result['data_root']).name}" if result["data_root"] else ""
+    """Name a run's data and its split."""
+    text = f"data={result['data']}"
+    if result["data_root"]:
+        text += f" at {Path(result['data_root']).name}"
     if result.get("labels_are_predictions"):
-        place += " with a detector's output as labels"
-    return f"data={result['data']}{place}{' (synthetic)' * result['synthetic']}, {result['split']}"
+        text += " with a detector's output as labels"
+    if result["synthetic"]:
+        text += " (synthetic)"
+    return f"{text}, {result['split']}"
+
+
+def describe_setting(result: Result) -> str:
+    """Name the data, size and machine, which every run of a table shares."""
+    return f"{describe_data(result)}; {describe_size(result)}; {result['hardware']}, {result['precision']}."
+
+
+def _scores(result: Result, scores: Result) -> str:
+    """Write the headline and the further scores of a result, or of one of its trivial baselines."""
+    words = [f"{result['metric_name']} {scores[result['metric_key']]:.1f}"]
+    for key in result["other_scores"]:
+        if key in scores:
+            words.append(WORDINGS[key].format(scores[key]) if key in WORDINGS else f"{key} {scores[key]:.1f}")
+    return ", ".join(words)
 
 
 def _precision_and_recall(scores: Result) -> str:
@@ -33,11 +56,10 @@ def _precision_and_recall(scores: Result) -> str:
 
 
 def accuracy_lines(result: Result) -> list[str]:
-    others = [wording.format(result[key]) for key, wording in SCORES.items() if key in result]
-    lines = [
-        f"mAP {result['map']:.1f}, {', '.join(others)}; on {result['frames']} frames. mAP is {result['metric']}",
-        "by category: " + ", ".join(f"{one_line(name)} {value:.1f}" for name, value in result["categories"].items()),
-    ]
+    """Write a result's scores, and those of the trivial baselines."""
+    lines = [f"{_scores(result, result)}; on {result['frames']} frames. {result['metric_name']} is {result['metric']}"]
+    if categories := [f"{one_line(name)} {score:.1f}" for name, score in result["categories"].items()]:
+        lines.append(f"by category: {', '.join(categories)}")
     if presence := result.get("presence"):
         lines.append(f"from confidence {presence['threshold']:.2f}: {_precision_and_recall(presence)}")
         if absent := presence["absent_frames"]:
@@ -45,50 +67,59 @@ def accuracy_lines(result: Result) -> list[str]:
     if tracknet := result.get("tracknet"):
         lines.append(f"as TrackNet counts, where a wrong point is no miss: {_precision_and_recall(tracknet)}")
     for name, scores in result["blind"].items():
-        others = [wording.format(scores[key]) for key, wording in SCORES.items() if key in scores]
-        lines.append(f"blind guess, {GUESSES.get(name, name)}: mAP {scores['map']:.1f}, {', '.join(others)}")
+        lines.append(f"trivial baseline, {BASELINES.get(name, name)}: {_scores(result, scores)}")
     return lines
 
 
 def shortening(asked: Result, result: Result) -> list[str]:
-    ran = {"scnn.N": result["N"], "detect_every": result["detect_every"]}
+    """Say so if short clips lowered `scnn.N` or `detect_every` below what was asked for."""
+    ran = {"detect_every": result["detect_every"]}
+    if result["m"] is not None:
+        ran = {"scnn.N": result["N"]} | ran
     return [
         f"the clips are too short for {key}={asked[key]}; every figure here is for {key}={value}"
         for key, value in ran.items()
-        if asked.get(key, value) != value and (key != "scnn.N" or result["m"] is not None)
+        if asked.get(key, value) != value
     ]
 
 
 def doubts(result: Result) -> list[str]:
-    """Says so if the detector is no better than a guess that never sees a pixel."""
-    if not result["blind"] or all(result["hit_rate"] > own["hit_rate"] for own in result["blind"].values()):
+    """Warn if the detector is no better than a baseline that never sees a pixel, and name the likeliest cause."""
+    if all(headline(result) > scores[result["metric_key"]] for scores in result["blind"].values()):
         return []
-    choices = result["choices"]
-    causes = {
-        f"the target is only {result['target_pixels']:.0f} px at the input; raise size.height and size.width": (
-            0 < result["target_pixels"] < 6
-        ),
-        "the single-cell head seldom finds small targets; try head=grid": result["head"] == "single_cell",
-        "it had little training; raise recipe.epochs": result["train_frames"] + result["init_frames"] < 10_000,
-        "it started from random weights; try backbone.weights=": not (choices["backbone.weights"] or choices["init"]),
-    }
-    cause = next((text for text, holds in causes.items() if holds), "the test frames differ from the training frames")
-    return [f"WARNING: this is no better than a blind guess. Likely cause: {cause}"]
+    choices, pixels = result["choices"], result["target_pixels"] or 0
+    if 0 < pixels < 6:
+        cause = f"the target is only {pixels:.0f} px at the input; raise size.height and size.width"
+    elif result["head"] == "single_cell":
+        cause = "the single-cell head seldom finds small targets; try head=grid"
+    elif result["train_frames"] + result["init_frames"] < 10_000:
+        cause = "it had little training; raise recipe.epochs"
+    elif not (choices["backbone.weights"] or choices["init"]):
+        cause = "it started from random weights; try backbone.weights="
+    else:
+        cause = "the test frames differ from the training frames"
+    return [f"WARNING: this is no better than a trivial baseline. Likely cause: {cause}"]
+
+
+def _speed_lines(result: Result) -> list[str]:
+    speedup = f"{result['speedup']:.2f}x the batched per-frame network, against a ceiling of {result['ceiling']:.2f}x"
+    if result["speedup"] > result["ceiling"]:
+        speedup += " for its multiplications alone"
+    lines = [
+        f"{result['fps']:.0f} frames/s on {result['hardware']} ({result['engine']}, {result['precision']})",
+        speedup,
+        f"the latency is at most {result['delay']} frames",
+    ]
+    if result["engine"] == "eager" and result["m"] is not None:
+        lines.append("that is the speed of the plain layers; the fast path, which needs a C++ compiler, gains far more")
+    return lines
 
 
 def summary(result: Result, checkpoint: Path) -> str:
+    """Write what a finished run prints."""
     lines = accuracy_lines(result) + shortening(result["choices"], result) + doubts(result)
     if "fps" in result:
-        lines += [
-            f"{result['fps']:.0f} frames/s on {result['hardware']} ({result['engine']}, {result['precision']})",
-            f"{result['speedup']:.2f}x the batched per-frame network, against a ceiling of {result['ceiling']:.2f}x"
-            + " for its multiplications alone" * (result["speedup"] > result["ceiling"]),
-            f"an answer waits for at most {result['delay']} later frames",
-        ]
-        if result["engine"] == "eager" and result["m"] is not None:
-            lines.append(
-                "that is the speed of the plain layers; the fast path, which needs a C++ compiler, gains far more"
-            )
+        lines += _speed_lines(result)
     lines += [
         f"trained on {result['train_frames']:,} frames in {result['train_seconds']:.0f} s, "
         f"{result['data_wait']:.0f}% of it waiting for data",

@@ -19,6 +19,8 @@ LATEX |= {character: "\\" + character for character in "&%$#_{}"}
 
 @dataclass(frozen=True)
 class Table:
+    """A header and rows of plain values."""
+
     name: str  # of its files
     title: str
     caption: str
@@ -27,6 +29,7 @@ class Table:
     fold: int | None = None  # a page shows this many columns after the first, and the rest below
 
     def blocks(self) -> Iterator["Table"]:
+        """Cut a wide table into narrower ones, each of which starts with the first column."""
         width = self.fold or len(self.header)
         for start in range(1, max(2, len(self.header)), width):
             header, *rows = ([row[0], *row[start : start + width]] for row in [self.header, *self.rows])
@@ -34,20 +37,24 @@ class Table:
 
 
 def one_line(value: Any) -> str:
+    """Write a value with a space for each line break or control character."""
     text = "" if value is None else str(value)
     return "".join(character if character.isprintable() else " " for character in text)
 
 
 def to_csv(table: Table) -> str:
+    """Write a table as CSV, without its caption."""
     return "\ufeff" + csv_text([table.header, *table.rows])  # the mark makes spreadsheets read UTF-8
 
 
 def markdown_text(value: Any) -> str:
+    """Escape what Markdown would take for markup."""
     text = one_line(value)
     return text if NUMBER.fullmatch(text) else re.sub(r"[\\`*\[\]<>|&$~#]|(?<!\w)_|_(?![^\W_])", r"\\\g<0>", text)
 
 
 def to_markdown(table: Table) -> str:
+    """Write a table as Markdown, with its title and caption."""
     parts = [f"### {markdown_text(table.title)}"]
     for block in table.blocks():
         header, *rows = ("| " + " | ".join(map(markdown_text, row)) + " |" for row in [block.header, *block.rows])
@@ -60,6 +67,7 @@ def _latex_text(value: Any) -> str:
 
 
 def to_latex(table: Table) -> str:
+    """Write a table as a LaTeX float that spans both columns."""
     title = re.sub(r"^Table \d: accuracy", "Accuracy", table.title).removeprefix("Table 2: ")  # LaTeX numbers it
     lines = [r"\begin{table*}", r"\centering\scriptsize\setlength{\tabcolsep}{3pt}"]
     for block in table.blocks():
@@ -79,6 +87,7 @@ def to_latex(table: Table) -> str:
 
 
 def show(table: Table) -> None:
+    """Print a table."""
     console = Console(highlight=False)
     if not console.is_terminal:
         console.width = 200

@@ -3,7 +3,8 @@
 from scnn.schemes.base import Scheme
 from scnn.schemes.follow.scheme import Follow
 from scnn.schemes.mean import Mean
+from scnn.schemes.sampling import Sampling
 from scnn.schemes.snippet import Snippet
 from scnn.schemes.stack import Stack
 
-__all__ = ["Follow", "Mean", "Scheme", "Snippet", "Stack"]
+__all__ = ["Follow", "Mean", "Sampling", "Scheme", "Snippet", "Stack"]

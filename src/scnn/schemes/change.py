@@ -11,8 +11,9 @@ GAIN = 3  # differences are faint beside the frames themselves
 
 
 def widen_first_convolution(backbone: nn.Module, added: int) -> None:
-    """The new channels' weights are zero, so a pretrained network starts as it was."""
-    first = next((own for own in backbone.modules() if isinstance(own, nn.Conv2d) and own.in_channels == 3), None)
+    """Give the first convolution more input channels, with zero weights, so that a pretrained one starts as it was."""
+    convolutions = (layer for layer in backbone.modules() if isinstance(layer, nn.Conv2d))
+    first = next((layer for layer in convolutions if layer.in_channels == 3), None)
     if first is None or first.groups != 1:
         raise UserError("the backbone has no ordinary convolution of the three colours to widen; use input=rgb")
     first.weight = nn.Parameter(nn.functional.pad(first.weight.detach(), (0, 0, 0, 0, 0, added)))
@@ -20,17 +21,17 @@ def widen_first_convolution(backbone: nn.Module, added: int) -> None:
 
 
 def mean_of(frames: Tensor) -> Tensor:
-    """[B, 1, 3, H, W] of snippets [B, n, 3, H, W]."""
+    """Return the mean [B, 1, 3, H, W] of snippets [B, n, 3, H, W]."""
     return total(frames).unsqueeze(1) / frames.shape[1]
 
 
 def joined(*parts: Tensor) -> Tensor:
-    """Images [..., C, H, W] side by side as channels, which come last in memory."""
+    """Join images [..., C, H, W] along their channels, which come last in memory."""
     return torch.cat([part.movedim(-3, -1) for part in parts], -1).movedim(-1, -3)
 
 
 def form_with_change(form: Canonical) -> Canonical:
-    """A form's sensitivities are its frames' differences from their mean already."""
+    """Add the channels of change to a form, whose sensitivities already are its frames' differences from their mean."""
     noise = None if form.noise_var is None else joined(form.noise_var, GAIN**2 * form.noise_var)
     mean = joined(form.mean, torch.zeros_like(form.mean))
     return Canonical(mean, joined(form.sens, GAIN * form.sens), noise, form.sources)

@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 
 def cell_places(offsets: Tensor) -> Tensor:
-    """Offsets [F, H, W, 2] from the cells' centres, in cells, as places in fractions of the frame."""
+    """Turn offsets [F, H, W, 2] from the cells' centres, in cells, into places in fractions of the frame."""
     height, width = offsets.shape[1:3]
     x = (torch.arange(width, device=offsets.device) + 0.5 + offsets[..., 0]) / width
     y = (torch.arange(height, device=offsets.device)[:, None] + 0.5 + offsets[..., 1]) / height
@@ -14,7 +14,7 @@ def cell_places(offsets: Tensor) -> Tensor:
 
 
 def cells_around(places: Tensor, height: int, width: int) -> tuple[Tensor, Tensor]:
-    """The four cells [F, 4] around each place, and their bilinear shares, so that a near miss still answers well."""
+    """Return the four cells [F, 4] around each place and their bilinear shares, so that a near miss answers well."""
     (rows, row_shares), (columns, column_shares) = _neighbours(places[:, 1], height), _neighbours(places[:, 0], width)
     cells = (rows[:, :, None] * width + columns[:, None]).flatten(1)
     return cells, (row_shares[:, :, None] * column_shares[:, None]).flatten(1)
@@ -27,12 +27,12 @@ def _neighbours(position: Tensor, cells: int) -> tuple[Tensor, Tensor]:
 
 
 def choice_loss(logits: Tensor, cells: Tensor, shares: Tensor, present: Tensor) -> Tensor:
-    """[F]: the cross-entropy of logits [F, H * W]."""
+    """Return the cross-entropy [F] of logits [F, H * W]."""
     return F.softplus(logits.logsumexp(1)) - present * (logits.gather(1, cells) * shares).sum(1)
 
 
 def peaks(logits: Tensor, values: Tensor, count: int) -> Tensor:
-    """The `count` best local maxima of logits [F, H, W], as rows [F, count, D + 1].
+    """Return the `count` best local maxima of logits [F, H, W], as rows [F, count, D + 1].
 
     A row is the mean of values [F, H, W, D] over the 3x3 cells there, by their chances, and then their summed chance.
     """

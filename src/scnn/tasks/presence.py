@@ -1,15 +1,35 @@
 """What false detections cost. The task says which detections are right.
 
-A target that is shown in the wrong place is a false detection and a miss, as in COCO. Each function takes, for each
-detection, its `confidence`, whether it is `right`, and whether a target is `present`.
+A target that is shown in the wrong place is a false detection and a miss, as in COCO.
 """
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from scnn.tasks.geometry import has_target
+from scnn.tasks.scores import Prediction
+
 CURVE_POINTS = 50
+
+
+class Outcomes(NamedTuple):
+    """Three tensors with an entry for each detection."""
+
+    confidence: Tensor
+    right: Tensor
+    present: Tensor  # whether there is a target to find
+
+
+def outcomes(predictions: Sequence[Prediction], is_right: Callable[[Prediction], Tensor]) -> Outcomes:
+    """Collect the outcome of each labelled frame, for a task with one target."""
+    confidence = torch.cat([detections.confidence for _, detections in predictions]).nan_to_num(0)
+    right = torch.cat([is_right(prediction) for prediction in predictions])
+    present = torch.cat([has_target(labels.targets) for labels, _ in predictions])
+    labelled = torch.cat([labels.labelled for labels, _ in predictions])
+    return Outcomes(confidence[labelled], right[labelled], present[labelled])
 
 
 def percentage(count: int, total: int) -> float | None:
@@ -24,10 +44,10 @@ def _ranked(confidence: Tensor, right: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return -values, hits.cumsum(0), counts.cumsum(0)
 
 
-def best_threshold(confidence: Tensor, right: Tensor, present: Tensor) -> float:
+def best_threshold(judged: Outcomes) -> float:
     """Return the threshold with the highest F1, half-way to the next confidence below."""
-    values, hits, shown = _ranked(confidence, right)
-    best = int((hits / (shown + present.sum())).argmax())
+    values, hits, shown = _ranked(judged.confidence, judged.right)
+    best = int((hits / (shown + judged.present.sum())).argmax())
     return (values[best].item() + (values[best + 1].item() if best + 1 < len(values) else 0)) / 2
 
 
@@ -40,8 +60,9 @@ def precision_and_recall(hits: int, shown: int, targets: int) -> dict[str, float
     }
 
 
-def presence(confidence: Tensor, right: Tensor, present: Tensor, threshold: float) -> dict[str, Any]:
+def presence(judged: Outcomes, threshold: float) -> dict[str, Any]:
     """Score the detections that reach the threshold. `false_alarms` is over the frames without a target."""
+    confidence, right, present = judged
     shown, targets, absent = confidence >= threshold, int(present.sum()), int((~present).sum())
     _, hits, reached = _ranked(confidence, right)
     wrong = reached - hits

@@ -8,6 +8,7 @@ import torch
 from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.plugins.io import TorchCheckpointIO
+from typing_extensions import override
 
 from scnn.errors import UserError, first_line
 from scnn.files import atomic
@@ -16,8 +17,9 @@ from scnn.training.history import History
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
-    """Lightning's own goes through the system's temporary folder, which may be on another file system."""
+    """Writes beside the file. Lightning writes in the temporary folder, which may be on another file system."""
 
+    @override
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
         try:
             with atomic(Path(path)) as scratch, scratch.open("wb") as file:
@@ -40,13 +42,16 @@ class Last(Checkpoint):
     def __init__(self, last: Path) -> None:
         self.last = last
 
+    @override
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
         _save_history(trainer)
         trainer.save_checkpoint(self.last, weights_only=False)
 
+    @override
     def on_validation_end(self, trainer: Trainer, module: Any) -> None:
         if not trainer.sanity_checking and trainer.is_global_zero:
-            scores = ", ".join(f"{key} {module.record['validation'][key]:.1f}" for key in module.detector.task.headline)
+            keys = module.detector.task.evaluator.logged_keys
+            scores = ", ".join(f"{key} {module.record['validation'][key]:.1f}" for key in keys)
             print(f"after {module.record['spent']['frames']:,} frames: validation {scores}", flush=True)
 
 
@@ -56,11 +61,13 @@ class BestAndLast(Last):
     def __init__(self, best: Path, last: Path) -> None:
         self.best, self.last = best, last
 
+    @override
     def setup(self, trainer: Trainer, module: Any, stage: str) -> None:
-        self.objective = module.detector.task.objective
+        self.objective = module.detector.task.evaluator.objective_key
         self.score = Stored.read(self.best).run["validation"][self.objective] if self.best.exists() else -math.inf
         trainer.strategy.barrier()
 
+    @override
     def on_validation_end(self, trainer: Trainer, module: Any) -> None:
         super().on_validation_end(trainer, module)
         if not trainer.sanity_checking and (score := module.record["validation"][self.objective]) > self.score:
@@ -83,15 +90,18 @@ class Handover(Last):
             self.saved = True
             trainer.save_checkpoint(self.pending, weights_only=False)
 
+    @override
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
         if trainer.global_step >= max(1, int(self.share * trainer.estimated_stepping_batches)):
             self._save(trainer)
             trainer.should_stop = True
 
+    @override
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
         if not self.saved:  # resuming from here would train a step too many
             super().on_train_epoch_end(trainer, module)
 
+    @override
     def on_train_end(self, trainer: Trainer, module: Any) -> None:
         self._save(trainer)  # a callback of the user's may have ended it sooner
         _save_history(trainer)

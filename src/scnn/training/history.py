@@ -7,6 +7,7 @@ from typing import Any
 
 from pytorch_lightning.loggers import Logger
 from pytorch_lightning.utilities import rank_zero_only
+from typing_extensions import override
 
 from scnn.files import atomic
 
@@ -14,6 +15,7 @@ Row = dict[str, float]
 
 
 def read_history(path: Path) -> list[Row]:
+    """Read the rows of a metrics.csv, if there is one."""
     if not path.exists():
         return []
     with path.open(encoding="utf-8", newline="") as file:
@@ -22,7 +24,7 @@ def read_history(path: Path) -> list[Row]:
 
 
 class History(Logger):
-    """Unlike Lightning's CSVLogger, it keeps the rows of the training that this one goes on with."""
+    """Writes metrics.csv. Unlike Lightning's CSVLogger, it keeps the rows of the training that this one continues."""
 
     name, version = "history", 0
 
@@ -32,18 +34,22 @@ class History(Logger):
         self.written = 0
 
     @property
+    @override
     def save_dir(self) -> str:
         return str(self.path.parent)
 
+    @override
     def log_hyperparams(self, *_: Any, **__: Any) -> None:
         pass
 
+    @override
     @rank_zero_only
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
         self.rows.append({"step": step or 0, **metrics})
         if "val/loss" in metrics or len(self.rows) >= self.written + 100:
             self.finalize("running")
 
+    @override
     @rank_zero_only
     def finalize(self, status: str) -> None:
         if len(self.rows) == self.written:

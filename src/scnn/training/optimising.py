@@ -14,7 +14,7 @@ from scnn.targets import build, offered
 
 @dataclass(frozen=True)
 class Optimising:
-    """`momentum` and `weight_decay` are the named optimisers', and `warmup` is the named schedules'."""
+    """The config's keys for optimising. `momentum`, `weight_decay` and `warmup` serve only the plain names."""
 
     optimiser: Any = "adamw"
     schedule: Any = "cosine"
@@ -33,7 +33,7 @@ class Optimising:
         require_range("recipe.warmup", self.warmup, 0, 1)
 
     def configure(self, parameters: list[nn.Parameter], steps: float, epochs: int | None = None) -> dict[str, Any]:
-        """What Lightning's `configure_optimizers` returns, for a training of this many steps."""
+        """Return what Lightning's `configure_optimizers` must, for a training of this many steps."""
         optimiser = self._optimiser(parameters)
         return {"optimizer": optimiser, "lr_scheduler": self._schedule(optimiser, max(1, steps), epochs or 1)}
 
@@ -46,8 +46,8 @@ class Optimising:
                 {"params": [parameter for parameter in parameters if parameter.dim() <= 1], "weight_decay": 0.0},
             ]
             return torch.optim.AdamW(groups, self.lr, (self.momentum, 0.99), weight_decay=self.weight_decay)
-        own = offered(self.optimiser | {"_partial_": False}, "recipe.optimiser", lr=self.lr)
-        return build(own, "recipe.optimiser", parameters, kind=torch.optim.Optimizer)
+        description = offered(self.optimiser | {"_partial_": False}, "recipe.optimiser", lr=self.lr)
+        return build(description, "recipe.optimiser", parameters, kind=torch.optim.Optimizer)
 
     def _schedule(self, optimiser: torch.optim.Optimizer, steps: float, epochs: int) -> dict[str, Any]:
         def factor(step: int) -> float:
@@ -57,11 +57,13 @@ class Optimising:
         if isinstance(self.schedule, str):
             return {"scheduler": LambdaLR(optimiser, factor), "interval": "step"}
         length = epochs if self.schedule.get("interval") == "epoch" else steps
-        own = offered(self.schedule | {"_partial_": False}, "recipe.schedule", total_steps=length, T_max=length)
-        settings = {key: own.pop(key) for key in ("interval", "frequency", "monitor") if key in own}
+        description = offered(self.schedule | {"_partial_": False}, "recipe.schedule", total_steps=length, T_max=length)
+        settings = {key: description.pop(key) for key in ("interval", "frequency", "monitor") if key in description}
         if settings.get("interval", "step") not in ("step", "epoch"):
             raise UserError(f"recipe.schedule.interval must be step or epoch, not {settings['interval']!r}")
-        schedule = build(own, "recipe.schedule", optimiser, kind=LRScheduler)
-        watches = isinstance(schedule, ReduceLROnPlateau)
-        usual = {"interval": "epoch", "monitor": "val/loss", "strict": False} if watches else {"interval": "step"}
-        return usual | settings | {"scheduler": schedule}
+        schedule = build(description, "recipe.schedule", optimiser, kind=LRScheduler)
+        watches_a_score = isinstance(schedule, ReduceLROnPlateau)
+        defaults = (
+            {"interval": "epoch", "monitor": "val/loss", "strict": False} if watches_a_score else {"interval": "step"}
+        )
+        return defaults | settings | {"scheduler": schedule}

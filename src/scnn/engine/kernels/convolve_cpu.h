@@ -1,10 +1,10 @@
-// A convolution and its ending in one, so that the planes are unmixed while they are still in the cache.
+// A convolution and its epilogue in one, so that the planes are unmixed while they are still in the cache.
 //
 // A thread goes down a strip of the image. It copies each input row once, padded, so that the planes of a pixel, and the
 // pixels that one tap meets, lie side by side. The convolution is then a plain product of matrices, whatever m and STEP.
 // With TILE 4, four output rows come from six products, by Winograd's F(4, 3) down the columns.
 #include <cstdlib>
-#include "ending.h"
+#include "epilogue.h"
 
 constexpr int PLANES = 1 + SOURCES, PHASES = STEP < KERNEL ? STEP : KERNEL, HALO = (KERNEL - 1) / STEP;
 constexpr int WORDS = (PIECE * sizeof(Stored) + 3) / 4;  // that hold the PIECE channels which are copied together

@@ -1,5 +1,5 @@
-// The ending of a library's convolution, in one pass over memory.
-#include "ending.h"
+// The epilogue of a library's convolution, in one pass over memory.
+#include "epilogue.h"
 
 struct InMemory {
     long long snippet;
@@ -10,7 +10,7 @@ struct InMemory {
         Form form;
         UNROLL for (int k = 0; k <= SOURCES; k++) {
 #if INT8_INPUT  // the library saw levels, and `scale` is its answer to an image of ones
-            const Levels levels = a.input_levels[k > 0];
+            const Quantisation levels = a.input_levels[k > 0];
             form.plane[k] = (load((const float*)a.input + first + k * size) - levels.zero * load(a.scale + offset)) * levels.step;
 #else
             form.plane[k] = load((const Stored*)a.input + first + k * size);

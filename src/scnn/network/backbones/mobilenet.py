@@ -1,3 +1,5 @@
+"""MobileNetV2, with torchvision's names for its weights."""
+
 from torch import Tensor, nn
 
 from scnn.network.backbones.parts import initialise, scaled
@@ -12,6 +14,8 @@ def _unit(inputs: int, outputs: int, kernel: int, stride: int = 1, groups: int =
 
 
 class InvertedResidual(nn.Module):
+    """Expands the channels, convolves each by itself, and projects them back."""
+
     def __init__(self, inputs: int, outputs: int, stride: int, expansion: int) -> None:
         super().__init__()
         hidden = inputs * expansion
@@ -24,10 +28,13 @@ class InvertedResidual(nn.Module):
         self.has_shortcut = stride == 1 and inputs == outputs
 
     def forward(self, features: Tensor) -> Tensor:
+        """Add the input to the result where their shapes agree."""
         return features + self.conv(features) if self.has_shortcut else self.conv(features)
 
 
 class MobileNetV2(nn.Module):
+    """MobileNetV2 without its classifier. `channel_factor` scales every layer's width."""
+
     def __init__(self, channel_factor: float = 1.0) -> None:
         super().__init__()
         inputs = scaled(32, channel_factor)
@@ -42,4 +49,5 @@ class MobileNetV2(nn.Module):
         initialise(self)
 
     def forward(self, frames: Tensor) -> Tensor:
+        """Turn images [B, 3, H, W] into their last feature map."""
         return self.features(frames)

@@ -1,3 +1,5 @@
+"""ResNet, with plain or bottleneck blocks."""
+
 from collections.abc import Sequence
 
 from torch import Tensor, nn
@@ -25,6 +27,7 @@ class Block(nn.Module):
         self.relu = nn.ReLU(inplace=True)
 
     def forward(self, features: Tensor) -> Tensor:
+        """Run the convolutions, and add the shortcut before the last ReLU."""
         shortcut = self.downsample(features)
         for number in range(1, self.depth + 1):
             features = getattr(self, f"bn{number}")(getattr(self, f"conv{number}")(features))
@@ -56,6 +59,7 @@ class ResNet(nn.Module):
         initialise(self)
 
     def forward(self, frames: Tensor) -> Tensor:
+        """Turn images [B, 3, H, W] into their last feature map."""
         for layer in self.children():
             frames = layer(frames)
         return frames

@@ -1,3 +1,5 @@
+"""VGG, with batch norm."""
+
 from collections.abc import Sequence
 
 from torch import Tensor, nn
@@ -22,4 +24,5 @@ class VGG(nn.Module):
         initialise(self)
 
     def forward(self, frames: Tensor) -> Tensor:
+        """Turn images [B, 3, H, W] into their last feature map."""
         return self.features(frames)

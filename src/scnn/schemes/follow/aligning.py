@@ -29,6 +29,7 @@ class Track:
         self.likeness: list[float] = []
 
     def step(self, image: Any) -> None:
+        """Find the box in the next frame."""
         expected = self.centre + MOMENTUM * self.velocity
         around = cut(image, expected, self.zoom, self.width + 2 * REACH, self.height + 2 * REACH).astype(np.float32)
         likeness = cv2.matchTemplate(around, self.template, cv2.TM_CCOEFF_NORMED)
@@ -44,13 +45,14 @@ class Track:
         self.likeness.append(float(likeness[y, x]))
 
     def through(self, images: Sequence[Any]) -> "Track":
+        """Step through some frames, and return this track."""
         for image in images:
             self.step(image)
         return self
 
 
 def _fraction(values: np.ndarray, peak: int) -> float:
-    """Of a pixel, by the parabola through the peak and its neighbours."""
+    """Refine a peak's place by a fraction of a pixel, from the parabola through it and its neighbours."""
     if not 0 < peak < len(values) - 1:
         return 0.0
     before, at, after = values[peak - 1 : peak + 2].tolist()
@@ -58,7 +60,7 @@ def _fraction(values: np.ndarray, peak: int) -> float:
 
 
 def between(images: Sequence[Any], start: np.ndarray, end: np.ndarray, forward: Track | None) -> np.ndarray:
-    """The rows of `images[1:]`, from `start` on the first image to `end` on the last.
+    """Return the rows of `images[1:]`, from `start` on the first image to `end` on the last.
 
     A row opens with a box and its confidence.
     """
@@ -74,9 +76,9 @@ def between(images: Sequence[Any], start: np.ndarray, end: np.ndarray, forward: 
         rows[:, :2] = ahead[1:] + (1 - shares) * (start[:2] - backward.centre)
         return rows
     # Neither reaches the other, as after a cut: each keeps the frames on which it is the surer likeness.
-    claims = start[4] * (np.array(forward.likeness[:-1]) - UNLIKE) - end[4] * (
-        np.array(backward.likeness[-2::-1]) - UNLIKE
-    )
+    forward_claims = start[4] * (np.array(forward.likeness[:-1]) - UNLIKE)
+    backward_claims = end[4] * (np.array(backward.likeness[-2::-1]) - UNLIKE)
+    claims = forward_claims - backward_claims
     turn = int(np.cumsum([0, *claims]).argmax())
     rows[:turn], rows[turn:] = start, end
     rows[:, :2] = [*forward.centres[:turn], *ahead[1 + turn :]]

@@ -11,6 +11,7 @@ from scnn.schemes.follow.aligning import UNLIKE, Track, between
 from scnn.schemes.follow.windows import overlaps, size_of
 from scnn.schemes.streaming import FrameLike
 
+CONFIDENCE, FINDER_CHANCE = 4, 5  # a row's columns after its box: the window network's word, and the finder's
 FRESH = 3  # of the finder's candidates, those that get a closer look
 SAME_OBJECT = 0.5  # IoU
 FINDER_FLOOR = 0.01  # the finder's chance for a candidate that it did not name
@@ -23,29 +24,36 @@ Look = Callable[[Any, np.ndarray], np.ndarray]  # a frame and boxes to what the 
 
 @dataclass
 class Key:
+    """A key frame with its candidates."""
+
     frames: list[Any]  # from the key frame before it to itself
-    rows: np.ndarray  # its candidates: box, the window network's confidence, the finder's
+    rows: np.ndarray  # [candidates, 6]
     leader: int = 0  # the candidate that led when it was seen
     track: Track = field(init=False)  # the leader's, to the next key frame
 
     @property
     def is_lost(self) -> bool:
-        return self.rows[self.leader, 4] < LOST or min(self.track.likeness) < UNLIKE
+        """Whether the window network or the track doubts the leader."""
+        return self.rows[self.leader, CONFIDENCE] < LOST or min(self.track.likeness) < UNLIKE
 
     def carried_on(self) -> np.ndarray:
-        """Its boxes, with the leader's where its track now is."""
+        """Return the candidates' boxes, with the leader's where its track now is."""
         boxes = self.rows[:, :4].copy()
         boxes[self.leader, :2] = self.track.centre
         return boxes
 
 
 def _candidates(frame: Any, earlier: Key | None, find: Find, look: Look) -> np.ndarray:
-    found = find(frame)
+    """Take a closer look at the finder's best places, and at the place to which the last leader was tracked."""
+    proposals = find(frame)
+    chances = proposals[:, 4]
+    plausible = int((chances > FINDER_FLOOR / 4).sum())
+    fresh = proposals[: max(1, min(FRESH, plausible)), :4]
     carried = [earlier.carried_on()[earlier.leader]] if earlier else []
-    fresh = found[: max(1, min(FRESH, int((found[:, 4] > FINDER_FLOOR / 4).sum()))), :4]
     rows = look(frame, _distinct(np.array([*carried, *fresh])))
-    rows = _distinct(rows[np.argsort(-rows[:, 4], kind="stable")])
-    return np.c_[rows, ((_jumps(rows, found) < 1) * found[:, 4]).max(1)]
+    rows = _distinct(rows[np.argsort(-rows[:, CONFIDENCE], kind="stable")])
+    is_near = _jumps(rows, proposals) < 1
+    return np.c_[rows, (is_near * chances).max(1)]
 
 
 def _distinct(rows: np.ndarray) -> np.ndarray:
@@ -53,7 +61,7 @@ def _distinct(rows: np.ndarray) -> np.ndarray:
 
 
 def _jumps(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """From each box to each other, in its own sizes."""
+    """Return the distance from each box to each of the others, measured in the box's size."""
     return np.linalg.norm(boxes[:, None, :2] - others[:, :2], axis=2) / [[size_of(box)] for box in boxes]
 
 
@@ -65,6 +73,7 @@ def _costs(boxes: np.ndarray, later: np.ndarray) -> np.ndarray:
 def _decided_keys(
     frames: Iterable[Any], find: Find, look: Look, every: int, lost_every: int, lag: int
 ) -> Iterator[tuple[Key, int]]:
+    """Yield each key frame with the number of the candidate that the best path takes."""
     linker: Linker[Key] = Linker(lag)
     key: Key | None = None
     gap: list[Any] = []
@@ -72,7 +81,7 @@ def _decided_keys(
     def add_key(find: Find) -> list[tuple[Key, int]]:
         nonlocal key, gap
         rows = _candidates(gap[-1], key, find, look)
-        scores = np.log(rows[:, 5] + FINDER_FLOOR) + np.log(rows[:, 4] + 0.01)
+        scores = np.log(rows[:, FINDER_CHANCE] + FINDER_FLOOR) + np.log(rows[:, CONFIDENCE] + 0.01)
         costs = None if key is None else _costs(key.carried_on(), rows)
         key, gap = Key(gap, rows), gap[-1:]
         decided = linker.push(key, scores, costs)
@@ -87,7 +96,7 @@ def _decided_keys(
         if key is None or len(gap) > (lost_every if key.is_lost else every):
             yield from add_key(find)
     if key is not None and len(gap) > 1:  # the last frame is a key frame, but a good track spares it the finder
-        held = np.c_[key.carried_on(), key.rows[:, 5]][[key.leader]]
+        held = np.c_[key.carried_on(), key.rows[:, FINDER_CHANCE]][[key.leader]]
         yield from add_key(find if key.is_lost else lambda _: held)
     yield from linker.finish()
 
@@ -95,7 +104,7 @@ def _decided_keys(
 def path(
     frames: Iterable[FrameLike], find: Find, look: Look, every: int, lost_every: int, lag: int
 ) -> Iterator[tuple[FrameLike, np.ndarray]]:
-    """Each frame with its row, as a key frame's candidates have."""
+    """Yield each frame with the target's row: its box in pixels, and the two networks' confidence."""
     start, track = None, None
     for key, choice in _decided_keys(frames, find, look, every, lost_every, lag):
         end = key.rows[choice]
@@ -104,4 +113,5 @@ def path(
         else:
             rows = between([frame.original for frame in key.frames], start, end, track)
             yield from zip(key.frames[1:], rows, strict=True)
-        start, track, key.frames = end, key.track if choice == key.leader else None, []
+        start, track = end, key.track if choice == key.leader else None
+        key.frames = []  # frees their pixels

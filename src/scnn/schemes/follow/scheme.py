@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from typing_extensions import override
 
 from scnn.errors import UserError, require_range
-from scnn.schemes.base import SNIPPET, Scheme, View, Work
+from scnn.schemes.base import SNIPPET, Multiplications, Scheme
+from scnn.schemes.sampling import Sampling, View
 from scnn.schemes.streaming import FrameLike, Passes
 from scnn.targets import Description, build
+from scnn.tasks.detections import Detections
 
 ZOOM = "zoom"
 IDENTITY = 0.25  # the power of the finder's chance in a frame's confidence
@@ -20,6 +22,8 @@ IDENTITY = 0.25  # the power of the finder's chance in a frame's confidence
 
 @dataclass
 class Zoom(View):
+    """The window network, whose windows span `sizes` times the target's size."""
+
     side: int
     stride: int
     scheme: Description
@@ -28,6 +32,7 @@ class Zoom(View):
     def __post_init__(self) -> None:
         self.typical = torch.tensor([[0.5, 0.5, 1 / self.sizes, 1 / self.sizes]])
 
+    @override
     def example(
         self, frames: Sequence[Any], targets: np.ndarray, random: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -37,9 +42,11 @@ class Zoom(View):
 
 
 class Follow(Scheme):
-    """docs/schemes.md explains the arguments. Those from `m` on are the window network's."""
+    """Finds one target on key frames, and follows it between them in a window.
 
-    starts_per_frame = True
+    docs/schemes.md explains the arguments. Those from `m` on are the window network's.
+    """
+
     candidates = 12
 
     def __init__(
@@ -61,8 +68,8 @@ class Follow(Scheme):
         basis: str = "ica",
     ) -> None:
         super().__init__()
-        whole = {"find_every": find_every, "lost_every": lost_every, "lag": lag, "window_every": window_every}
-        for name, value in (whole | {"side": side, "stride": stride}).items():
+        counts = {"find_every": find_every, "lost_every": lost_every, "lag": lag, "window_every": window_every}
+        for name, value in (counts | {"side": side, "stride": stride}).items():
             if not isinstance(value, int):
                 raise UserError(f"scheme.{name} must be a whole number, not {value!r}")
             require_range(f"scheme.{name}", value, 0 if name in ("lag", "window_every") else 1, 512)
@@ -79,19 +86,29 @@ class Follow(Scheme):
         self.views = {ZOOM: self.zoom}
 
     @property
-    def reach(self) -> int:
+    @override
+    def sampling(self) -> Sampling:
+        return Sampling(pretrains=True)
+
+    @property
+    @override
+    def context(self) -> int:
         """The same however its windows are run, so that all ways are scored on the same stretches."""
         return self.N
 
     @property
-    def delay(self) -> int:
-        return (self.lag + 1) * self.find_every - 1 + max(0, self.windows.span * self.window_every - 1)
+    @override
+    def latency(self) -> int:
+        for_the_path = (self.lag + 1) * self.find_every - 1
+        return for_the_path + max(0, self.windows.span * self.window_every - 1)
 
-    def stream(self, frames: Iterable[FrameLike], passes: Passes) -> Iterator[tuple[FrameLike, Tensor]]:
+    @override
+    def stream(self, frames: Iterable[FrameLike], passes: Passes) -> Iterator[tuple[FrameLike, Detections]]:
         from scnn.schemes.follow import finding, zooming
 
         def find(frame: Any) -> np.ndarray:
-            return passes.detect([[frame]])[0, 0].cpu().double().numpy() * _pixels(frame)
+            candidates = passes.detect([[frame]])[0]
+            return np.c_[candidates.boxes.double().numpy() * _box_scale(frame), candidates.confidence.double().numpy()]
 
         window: dict[str, Any] = {"passes": passes.views[ZOOM], "side": self.zoom.side, "sizes": self.zoom.sizes}
         look = partial(zooming.looked_at, **window)
@@ -99,29 +116,34 @@ class Follow(Scheme):
         if self.window_every:
             path = zooming.along(path, span=self.windows.span, every=self.window_every, **window)
         for frame, row in path:
-            detection = row[:5] / _pixels(frame)
-            detection[4] *= min(1, row[5] + finding.FINDER_FLOOR) ** IDENTITY
-            yield frame, torch.from_numpy(detection).float()
+            identity = min(1, row[finding.FINDER_CHANCE] + finding.FINDER_FLOOR) ** IDENTITY
+            confidence = torch.tensor(row[finding.CONFIDENCE] * identity, dtype=torch.float32)
+            yield frame, Detections(confidence, torch.from_numpy(row[:4] / _box_scale(frame)).float())
 
-    def ceiling_for(self, work: Callable[[], Work]) -> float:
+    @override
+    def ceiling_for(self, count: Callable[[], Multiplications]) -> float:
         """It leaves out the closer looks at key frames, and the finding while the target is lost."""
-        own = work()
-        windows = own.views[ZOOM] / own.whole / self.window_every if self.window_every else 0
+        multiplications = count()
+        window_share = multiplications.views[ZOOM] / multiplications.total
+        windows = window_share / self.window_every if self.window_every else 0
         return 1 / (1 / self.find_every + windows)
 
-    def stage(self) -> Description:
-        own = {"side": self.zoom.side, "sizes": self.zoom.sizes, "stride": self.zoom.stride}
-        return {"_target_": "scnn.schemes.Follow", **own}
+    @override
+    def pretraining(self) -> Description:
+        zoom = self.zoom
+        return {"_target_": "scnn.schemes.Follow", "side": zoom.side, "sizes": zoom.sizes, "stride": zoom.stride}
 
+    @override
     def shortened(self, span: int) -> dict[str, Any]:
         m = self.windows.m
         return {"N": max(2, span), "m": None if m is None or span == 1 else min(m, span - 1)}
 
+    @override
     def describe(self) -> dict[str, Any]:
         return self.windows.describe() | {"find_every": self.find_every, "window_every": self.window_every}
 
 
-def _pixels(frame: Any) -> tuple[int, ...]:
-    """What turns a detection's fractions into the frame's own pixels."""
+def _box_scale(frame: Any) -> tuple[int, ...]:
+    """Return the factors that turn a box from fractions of the frame into the footage's pixels."""
     height, width = frame.original.shape[:2]
-    return width, height, width, height, 1
+    return width, height, width, height

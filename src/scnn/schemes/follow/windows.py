@@ -10,11 +10,12 @@ SMALLEST_SIZE = 6.0  # in pixels: a smaller target can leave its window from one
 
 
 def size_of(box: np.ndarray) -> float:
+    """Return the side of a square with the box's area."""
     return max(SMALLEST_SIZE, math.sqrt(max(0.0, box[2] * box[3])))
 
 
 def cut(image: Any, centre: np.ndarray, zoom: float, width: int, height: int) -> np.ndarray:
-    """`width` by `height` pixels around the centre, each `zoom` of the frame's across. Edges are drawn out."""
+    """Cut `width` by `height` pixels around the centre, each `zoom` of the frame's across. Edges are repeated."""
     corner = (centre[0] - zoom * width / 2, centre[1] - zoom * height / 2)
     shrink = max(1, round(zoom))  # averaged first, or the fine detail would alias
     left, top = (int(min(max(corner[axis] - shrink, 0), image.shape[1 - axis] - 1)) for axis in (0, 1))
@@ -32,16 +33,17 @@ def cut(image: Any, centre: np.ndarray, zoom: float, width: int, height: int) ->
 
 
 def into_window(boxes: np.ndarray, centres: np.ndarray, extents: np.ndarray) -> np.ndarray:
-    """Boxes [n, 4] in fractions of the squares with these centres and sides."""
+    """Turn boxes [n, 4] into fractions of the squares with these centres and sides."""
     return np.c_[(boxes[:, :2] - centres) / extents[:, None] + 0.5, boxes[:, 2:4] / extents[:, None]]
 
 
-def out_of_window(found: np.ndarray, centre: np.ndarray, extent: float) -> np.ndarray:
-    return np.concatenate([centre + (found[:2] - 0.5) * extent, found[2:4] * extent])
+def out_of_window(box: np.ndarray, centre: np.ndarray, extent: float) -> np.ndarray:
+    """Turn a box from fractions of a square into the frame's pixels."""
+    return np.concatenate([centre + (box[:2] - 0.5) * extent, box[2:4] * extent])
 
 
 def overlaps(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """The IoU of each of boxes [A, 4] with each of [B, 4]."""
+    """Return the IoU of each of boxes [A, 4] with each of [B, 4]."""
     a, b = a[:, None], b[None]
     low = np.maximum(a[..., :2] - a[..., 2:4] / 2, b[..., :2] - b[..., 2:4] / 2)
     shared = (np.minimum(a[..., :2] + a[..., 2:4] / 2, b[..., :2] + b[..., 2:4] / 2) - low).clip(0).prod(-1)

@@ -1,7 +1,7 @@
 """One target in each frame, as a box."""
 
+from scnn.tasks.box.criterion import Matched
 from scnn.tasks.box.heads import BoxHead, GridHead, Match, SingleCellHead
-from scnn.tasks.box.losses import Matched
 from scnn.tasks.box.task import BoxTask
 
 __all__ = ["BoxHead", "BoxTask", "GridHead", "Match", "Matched", "SingleCellHead"]

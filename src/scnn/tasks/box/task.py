@@ -1,20 +1,19 @@
-"""The box task. A target is centre x, centre y, width and height, or NaN; a detection adds its confidence."""
+"""The box task. A target is centre x, centre y, width and height, or NaN."""
 
 from collections.abc import Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from typing_extensions import override
 
 from scnn.errors import require_range
-from scnn.tasks.base import Labelled, Scores, Task, Term
-from scnn.tasks.box import losses
-from scnn.tasks.box.geometry import HIT_IOU, has_target, in_pixels, iou
+from scnn.tasks import Decoder, Detections, Presenter, Task, Tracker
+from scnn.tasks.box.criterion import BoxCriterion
+from scnn.tasks.box.evaluator import BoxEvaluator
 from scnn.tasks.box.heads import BoxHead
-from scnn.tasks.box.metrics import accuracy
-from scnn.tasks.presence import best_threshold, presence
+from scnn.tasks.geometry import in_pixels
 
 
 class Detection(NamedTuple):
@@ -30,90 +29,78 @@ class Detection(NamedTuple):
     visible: int  # 1 if the confidence reaches the threshold
 
 
-def _judged(found: Sequence[tuple[Labelled, Tensor]]) -> tuple[Tensor, Tensor, Tensor]:
-    """For every labelled frame: the confidence, whether the box is right, and whether there is a target."""
-    targets, detections = torch.cat([labels.targets for labels, _ in found]), torch.cat([own for _, own in found])
-    known = torch.cat([labels.labelled for labels, _ in found])
-    targets, detections = targets[known], detections[known]
-    return detections[:, 4].nan_to_num(0), iou(detections, targets) > HIT_IOU, has_target(targets)
+class BoxDecoder(Decoder):
+    """Its rows are a box and its confidence."""
 
-
-class BoxTask(Task):
-    """`degree` is that of the polynomial behind the fitting loss and `map_fitted`."""
-
-    head = BoxHead
-    objective = "mean_iou"
-    headline = ("map", "hit_rate", "mean_iou")
-
-    def __init__(self, degree: int = 2) -> None:
-        require_range("loss.degree", degree, 0, 8)
-        self.degree = degree
-
-    def loss_terms(
-        self, coord: float = 1.0, fit: float = 0.0, conf: float = 1.0, iou: float = 1.0, alpha: float = 5.0
-    ) -> dict[str, Term]:
-        require_range("loss.alpha", alpha, 1e-12)
-        return {
-            "coord": Term(coord, losses.coordinate_loss),
-            "fit": Term(fit, partial(losses.fitting_loss, degree=self.degree)),
-            "conf": Term(conf, losses.confidence_loss),
-            "iou": Term(iou, partial(losses.overlap_loss, alpha=alpha)),
-        }
-
-    def match(self, head: BoxHead, raw: Tensor, targets: Tensor, times: Tensor, labelled: Tensor) -> losses.Matched:
-        present, wanted = has_target(targets).flatten(), targets.flatten(0, 1).nan_to_num(0.5)
-        return losses.Matched(
-            head, raw, *head.match(raw, wanted, present), wanted[:, None], present, times, labelled.flatten()
-        )
-
+    @override
     def decode(self, head: BoxHead, raw: Tensor) -> Tensor:
         return head.detect(raw)
 
+    @override
     def candidates(self, head: BoxHead, raw: Tensor, count: int) -> Tensor:
         return head.candidates(raw, count)
 
-    def interpolate(self, before: Tensor, after: Tensor, fractions: Tensor) -> Tensor:
-        """Where the target is lost at one end, it is visible nowhere between, and its box heads for no stray guess."""
-        before, after = before[..., None, :], after[..., None, :]
-        between = torch.lerp(before, after, fractions[:, None].to(before.dtype))
-        lost = (before[..., 4:] >= self.threshold) != (after[..., 4:] >= self.threshold)
-        surer = torch.where(before[..., 4:] >= after[..., 4:], before, after)
-        strays = ((before - after)[..., :2].abs() > surer[..., 2:4]).any(-1, keepdim=True)
-        boxes = torch.where(lost & strays, surer, between)[..., :4]
-        return torch.cat([boxes, torch.where(lost, torch.minimum(before, after), between)[..., 4:]], -1)
+    @override
+    def unpack(self, rows: Tensor) -> Detections:
+        return Detections(confidence=rows[..., 4], boxes=rows[..., :4])
 
-    def score(self, found: Sequence[tuple[Labelled, Tensor]]) -> Scores:
-        return accuracy(found, self.degree) | {"presence": presence(*_judged(found), self.threshold)}
 
-    def choose_threshold(self, found: Sequence[tuple[Labelled, Tensor]]) -> float:
-        return best_threshold(*_judged(found))
+def interpolate_one_target(before: Detections, after: Detections, fractions: Tensor, threshold: float) -> Detections:
+    """Move F boxes linearly. Where the target is lost at one end, it is visible nowhere between."""
+    fractions = fractions.to(before.boxes.dtype)
+    is_lost = (before.confidence >= threshold) != (after.confidence >= threshold)
+    blended = torch.lerp(before.confidence, after.confidence, fractions)
+    confidence = torch.where(is_lost, torch.minimum(before.confidence, after.confidence), blended)
+    return Detections(confidence, torch.lerp(before.boxes, after.boxes, fractions[:, None]))
 
-    def _shows(self, detection: Tensor) -> int:
-        return int(detection[4] >= self.threshold)
 
-    def records(self, frame: int, time: float, detection: Tensor, size: tuple[int, int]) -> Sequence[Any]:
-        return [Detection(frame, time, *in_pixels(detection, size), detection[4].item(), self._shows(detection))]
+class BoxTracker(Tracker):
+    """Interpolates boxes, but not towards the stray guess of a frame that has lost the target."""
 
-    def draw(self, pixels: np.ndarray, detections: Sequence[Tensor], target: Tensor | None = None) -> np.ndarray:
-        from scnn.tasks.box.drawing import FOUND, LABELLED, with_boxes  # Pillow, which `import scnn` must not need
+    @override
+    def interpolate(self, before: Detections, after: Detections, fractions: Tensor, threshold: float) -> Detections:
+        between = interpolate_one_target(before, after, fractions, threshold)
+        is_lost = (before.confidence >= threshold) != (after.confidence >= threshold)
+        surer = before.where(before.confidence >= after.confidence, after).boxes
+        strays = ((before.boxes - after.boxes)[:, :2].abs() > surer[:, 2:]).any(1)
+        return Detections(between.confidence, surer.where((is_lost & strays)[:, None], between.boxes))
 
-        size, detection = (pixels.shape[1], pixels.shape[0]), detections[-1]
+
+class BoxPresenter(Presenter):
+    """Gives one row for every frame, and draws the box where it is visible."""
+
+    record = Detection
+    one_box_per_frame = True
+
+    @override
+    def records(
+        self, frame: int, time: float, detections: Detections, size: tuple[int, int], threshold: float
+    ) -> Sequence[Detection]:
+        visible = int(detections.confidence >= threshold)
+        return [Detection(frame, time, *in_pixels(detections.boxes, size), detections.confidence.item(), visible)]
+
+    @override
+    def draw(
+        self, pixels: np.ndarray, recent: Sequence[Detections], threshold: float, target: Tensor | None = None
+    ) -> np.ndarray:
+        from scnn.tasks.drawing import DETECTED, LABELLED, with_boxes  # Pillow, which `import scnn` must not need
+
+        size, last = (pixels.shape[1], pixels.shape[0]), recent[-1]
         boxes = [] if target is None else [(in_pixels(target, size), LABELLED, "")]
-        boxes += [(in_pixels(detection, size), FOUND, f"{detection[4]:.2f}")] * self._shows(detection)
+        if last.confidence >= threshold:
+            boxes.append((in_pixels(last.boxes, size), DETECTED, f"{last.confidence:.2f}"))
         return with_boxes(pixels, boxes)
 
-    def blind_guesses(self, training: Sequence[Labelled], scored: Sequence[Labelled]) -> dict[str, Scores]:
-        """The mean training box, and each clip's last one (the mean, if its video was held out)."""
-        known = [(labels, boxes) for labels in training if len(boxes := labels.targets[has_target(labels.targets)])]
-        if not known:
-            return {}
-        mean = torch.cat([boxes for _, boxes in known]).mean(0)
-        of_clip = {labels.clip: boxes[-1] for labels, boxes in known}
-        of_video = {labels.video: boxes[-1] for labels, boxes in known}
-        last = [of_clip.get(labels.clip, of_video.get(labels.video, mean)) for labels in scored]
-        guesses = {}
-        for name, guess in (("mean_box", [mean] * len(scored)), ("last_box", last)):
-            found = [(labels, box.expand_as(labels.targets)) for labels, box in zip(scored, guess, strict=True)]
-            scores = accuracy(found, self.degree)
-            guesses[name] = {key: scores[key] for key in BoxTask.headline}
-        return guesses
+
+class BoxTask(Task):
+    """One target in each frame. `degree` is that of the polynomial behind the fitting loss and `map_fitted`."""
+
+    head = BoxHead
+
+    def __init__(self, degree: int = 2) -> None:
+        require_range("loss.degree", degree, 0, 8)
+        self.criterion = BoxCriterion(degree)
+        self.decoder = BoxDecoder()
+        self.tracker = BoxTracker()
+        self.evaluator = BoxEvaluator(degree)
+        self.presenter = BoxPresenter()

@@ -7,78 +7,98 @@ from contextlib import redirect_stdout
 from typing import Any
 
 import numpy as np
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
+import torch
 from torch import Tensor
 
-from scnn.tasks.base import Labelled
-from scnn.tasks.objects.columns import CLASS, CONFIDENCE, IGNORED
+from scnn.tasks import Detections, Prediction
+from scnn.tasks.objects.targets import CLASS, IGNORED
+from scnn.tasks.presence import Outcomes
 
 Document = dict[str, Any]
-COCOS_MOST = 100  # detections of a class that it counts in an image
+COCO_LIMIT = 100  # on the detections of a class that count in an image
 
 
-def _in_pixels(rows: Tensor, size: tuple[int, int]) -> list[list[float]]:
-    boxes = rows[:, :4].double().numpy() * np.tile(size, 2)
-    return np.c_[boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, 2:]].round(2).tolist()
+def _in_pixels(boxes: Tensor, size: tuple[int, int]) -> list[list[float]]:
+    scaled = boxes[:, :4].double().numpy() * np.tile(size, 2)
+    return np.c_[scaled[:, :2] - scaled[:, 2:] / 2, scaled[:, 2:]].round(2).tolist()
 
 
-def results_of(detection: Tensor, image: int, size: tuple[int, int]) -> list[Document]:
-    """Categories count from 1."""
-    rows = detection[detection[:, CONFIDENCE] > 0]
+def results_of(detections: Detections, image: int, size: tuple[int, int]) -> list[Document]:
+    """Write one frame's detections as COCO's results, whose categories count from 1."""
+    kept = detections[detections.confidence > 0]
+    columns = (kept.classes.tolist(), _in_pixels(kept.boxes, size), kept.confidence.tolist())
     return [
-        {"image_id": image, "category_id": int(row[CLASS]) + 1, "bbox": box, "score": row[CONFIDENCE]}
-        for row, box in zip(rows.tolist(), _in_pixels(rows, size), strict=True)
+        {"image_id": image, "category_id": kind + 1, "bbox": box, "score": score}
+        for kind, box, score in zip(*columns, strict=True)
     ]
 
 
-def documents(found: Sequence[tuple[Labelled, Tensor]], classes: Sequence[str]) -> tuple[Document, list[Document]]:
-    """The labelled frames as a dataset, and the results on it. An ignored row of no known class is a crowd of each."""
+def documents(predictions: Sequence[Prediction], classes: Sequence[str]) -> tuple[Document, list[Document]]:
+    """Write the labelled frames as a COCO dataset, and the detections as results on it."""
     images: list[Document] = []
     annotations: list[Document] = []
     results = []
-    for labels, detections in found:
-        for at in labels.labelled.nonzero()[:, 0].tolist():
-            image, rows = len(images) + 1, labels.targets[at][~labels.targets[at, :, 0].isnan()]
-            about = {"clip": labels.clip, "time": labels.times[at].item()}
-            images.append({"id": image, "width": labels.size[0], "height": labels.size[1]} | about)
+    for labels, detections in predictions:
+        width, height = labels.size
+        for frame in labels.labelled.nonzero()[:, 0].tolist():
+            image, time = len(images) + 1, labels.times[frame].item()
+            images.append({"id": image, "width": width, "height": height, "clip": labels.clip, "time": time})
+            rows = labels.targets[frame][~labels.targets[frame, :, 0].isnan()]
             for row, box in zip(rows.tolist(), _in_pixels(rows, labels.size), strict=True):
-                for category in [int(row[CLASS])] if row[CLASS] >= 0 else range(len(classes)):
-                    own = {"id": len(annotations) + 1, "image_id": image, "category_id": category + 1, "bbox": box}
-                    annotations.append(own | {"area": box[2] * box[3], "iscrowd": int(row[IGNORED])})
-            results += results_of(detections[at], image, labels.size)
+                region = {"image_id": image, "bbox": box, "area": box[2] * box[3], "iscrowd": int(row[IGNORED])}
+                # An ignored row of no known class is a crowd of each.
+                for kind in [int(row[CLASS])] if row[CLASS] >= 0 else range(len(classes)):
+                    annotations.append({"id": len(annotations) + 1, "category_id": kind + 1} | region)
+            results += results_of(detections[frame], image, labels.size)
     categories = [{"id": number, "name": name} for number, name in enumerate(classes, 1)]
     return {"info": {}, "images": images, "annotations": annotations, "categories": categories}, results
 
 
 class Evaluation:
-    """Where a frame has more objects of a class than COCO's limit, twice as many detections count."""
+    """One run of pycocotools, at all of its IoU thresholds or at 0.5 alone.
 
-    def __init__(self, dataset: Document, results: list[Document], only_half: bool = False) -> None:
-        truth, found = COCO(), COCO()
-        counts = Counter((own["image_id"], own["category_id"]) for own in dataset["annotations"] if not own["iscrowd"])
-        most = max(counts.values(), default=0)
+    Where a frame has more objects of a class than COCO's limit, twice as many detections count.
+    """
+
+    def __init__(self, predictions: Sequence[Prediction], classes: Sequence[str], only_ap50: bool) -> None:
+        from pycocotools.coco import COCO  # which `import scnn` must not need
+        from pycocotools.cocoeval import COCOeval
+
+        dataset, results = documents(predictions, classes)
+        counts = Counter((row["image_id"], row["category_id"]) for row in dataset["annotations"] if not row["iscrowd"])
+        crowd = max(counts.values(), default=0)
+        for number, row in enumerate(results, 1):  # as loadRes would, which refuses an empty list
+            row |= {"id": number, "area": row["bbox"][2] * row["bbox"][3]}
         with redirect_stdout(io.StringIO()):
-            # loadRes refuses an empty list.
-            own = [row | {"id": at, "area": row["bbox"][2] * row["bbox"][3]} for at, row in enumerate(results, 1)]
-            truth.dataset, found.dataset = dataset, dataset | {"annotations": own}
+            truth, detected = COCO(), COCO()
+            truth.dataset, detected.dataset = dataset, dataset | {"annotations": results}
             truth.createIndex()
-            found.createIndex()
-            self.done = COCOeval(truth, found, "bbox")
-            settings = self.done.params
-            settings.maxDets, settings.areaRng = [COCOS_MOST if most <= COCOS_MOST else 2 * most], settings.areaRng[:1]
-            settings.iouThrs = settings.iouThrs[: 1 if only_half else None]
-            self.done.evaluate()
-            self.done.accumulate()
+            detected.createIndex()
+            self.coco = COCOeval(truth, detected, "bbox")
+            settings = self.coco.params
+            settings.maxDets = [COCO_LIMIT if crowd <= COCO_LIMIT else 2 * crowd]
+            settings.areaRng = settings.areaRng[:1]
+            settings.iouThrs = settings.iouThrs[:1] if only_ap50 else settings.iouThrs
+            self.coco.evaluate()
+            self.coco.accumulate()
+        self.classes = classes
 
-    def by_class(self, thresholds: slice) -> dict[int, float]:
-        """AP over those of the IoU thresholds 0.5, 0.55, ..., 0.95, for each class that has objects."""
-        precision = self.done.eval["precision"][thresholds, ..., 0, 0]
-        return {at: 100 * float(own) for at, own in enumerate(precision.mean((0, 1))) if own >= 0}
+    def ap_by_class(self, only_ap50: bool) -> dict[str, float]:
+        """Return the AP in percent of each class that has objects."""
+        precision = self.coco.eval["precision"][: 1 if only_ap50 else None, ..., 0, 0]
+        return {name: 100 * float(ap) for name, ap in zip(self.classes, precision.mean((0, 1)), strict=True) if ap >= 0}
 
-    def judged(self) -> tuple[np.ndarray, np.ndarray, int]:
-        """At IoU 0.5: the confidence of each detection that counts, whether it is right, and the count of objects."""
-        images = [own for own in self.done.evalImgs if own is not None]
-        confidence = np.concatenate([np.array(own["dtScores"])[~own["dtIgnore"][0].astype(bool)] for own in images])
-        right = np.concatenate([own["dtMatches"][0][~own["dtIgnore"][0].astype(bool)] > 0 for own in images])
-        return confidence, right, sum(int((own["gtIgnore"] == 0).sum()) for own in images)
+    def outcomes(self) -> Outcomes:
+        """List the detections that count at an IoU of 0.5, and then each missed object with a confidence of 0."""
+        confidence, right, objects = [], [], 0
+        for image in filter(None, self.coco.evalImgs):
+            counts = ~image["dtIgnore"][0].astype(bool)
+            confidence += np.array(image["dtScores"])[counts].tolist()
+            right += (image["dtMatches"][0][counts] > 0).tolist()
+            objects += int((image["gtIgnore"] == 0).sum())
+        missed = objects - sum(right)
+        return Outcomes(
+            confidence=torch.tensor(confidence + [0.0] * missed, dtype=torch.float64),
+            right=torch.tensor(right + [False] * missed),
+            present=torch.tensor(right + [True] * missed),
+        )

@@ -7,10 +7,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from scnn.tasks.base import Head
-from scnn.tasks.box.geometry import iou
+from scnn.tasks.geometry import iou
 from scnn.tasks.grid import cell_places
-from scnn.tasks.objects.columns import FAINTEST
 
+FAINTEST = 0.01  # a lower confidence becomes 0, which stands for no object
 FINER = 2  # cells to a side of each of the backbone's, so that neighbours in a crowd get a peak each
 SAME_OBJECT = 0.6  # IoU
 OUTRANKED = 0.7
@@ -18,6 +18,8 @@ TYPICAL_CELLS = 4.0  # the side of a box before training
 
 
 class CentreHead(Head):
+    """Three convolutions, whose last gives four finer cells for each cell of the feature map."""
+
     takes_crops = True
 
     def __init__(self, shape: torch.Size, classes: Sequence[str], hidden: int = 128) -> None:
@@ -29,7 +31,7 @@ class CentreHead(Head):
             self.last.bias[FINER**2 * 4 :] = -4.0
 
     def forward(self, hidden: Tensor) -> Tensor:
-        """[F, H, W, 4 + classes]: each cell's box, and its logit of being each class's centre."""
+        """Return [F, H, W, 4 + classes]: each cell's box, and its logit of being each class's centre."""
         hidden = self.second(hidden.relu()).relu()
         with torch.autocast(hidden.device.type, enabled=False):
             raw = F.pixel_shuffle(self.last(hidden.to(self.last.weight.dtype)), FINER).movedim(1, -1)
@@ -38,19 +40,18 @@ class CentreHead(Head):
         return torch.cat([cell_places(raw), *sizes, raw[..., 4:]], -1)
 
     def detect(self, raw: Tensor, most: int) -> Tensor:
-        """[F, most, 6]: box, class and confidence at the highest peaks."""
+        """Return [F, most, 6]: box, class and confidence at the highest peaks."""
         classes = raw.shape[-1] - 4
         ranked = (raw[..., 4:] - _shortfall(raw)).flatten(1)
         best, index = ranked.topk(min(most, ranked.shape[1]))
         boxes = raw[..., :4].flatten(1, 2).gather(1, (index // classes)[..., None].expand(-1, -1, 4))
         confidence = best.sigmoid()
-        return torch.cat(
-            [boxes, torch.stack([(index % classes).to(raw.dtype), confidence * (confidence >= FAINTEST)], -1)], -1
-        )
+        confidence = confidence * (confidence >= FAINTEST)
+        return torch.cat([boxes, (index % classes).to(raw.dtype)[..., None], confidence[..., None]], -1)
 
 
 def _shortfall(raw: Tensor) -> Tensor:
-    """What a logit loses to a higher neighbour: all if their boxes are the same, and a little if they are not.
+    """Return what a logit loses to a higher neighbour: all if their boxes are the same, and a little if they are not.
 
     In a crowd, adjacent cells answer for different objects, so the highest cell alone would lose many.
     """

@@ -30,15 +30,16 @@ class PointHead(Head):
         self.first, self.last = nn.Conv2d(shape[0], hidden, 1), nn.Conv2d(hidden, 3, 1)
 
     def forward(self, hidden: Tensor) -> Tensor:
-        """[F, H, W, 3]: the point's offset from the cell's centre, and the cell's logit."""
+        """Return [F, H, W, 3]: the point's offset from the cell's centre, and the cell's logit."""
         with torch.autocast(hidden.device.type, enabled=False):
             return self.last(hidden.relu().to(self.last.weight.dtype)).movedim(1, -1)
 
     def candidates(self, raw: Tensor, count: int) -> Tensor:
-        """[F, count, 3]: points and their chances."""
+        """Return the likeliest points with their chances, as [F, count, 3]."""
         return peaks(raw[..., 2], cell_places(raw), count)
 
     def match(self, raw: Tensor, points: Tensor, present: Tensor, labelled: Tensor) -> Matched:
+        """Measure the cells around each of the points [F, 2], which mean nothing where `present` is false."""
         height, width = raw.shape[1:3]
         cells, shares = cells_around(points, height, width)
         placed = cell_places(raw).flatten(1, 2).gather(1, cells[..., None].expand(-1, -1, 2))

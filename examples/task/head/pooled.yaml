@@ -1,0 +1,1 @@
+_target_: frame_class.PooledHead

@@ -1,0 +1,133 @@
+"""Timing detectors beside the fastest per-frame network."""
+
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from scnn.api.arguments import Changes, EngineOptions
+from scnn.data import demo
+from scnn.data.progress import console
+from scnn.engine.engine import Engine
+from scnn.errors import UserError, require_choice
+from scnn.evaluation import benchmark, peers
+from scnn.evaluation.contest import Footage, FrameInMemory, Peers, Setting
+from scnn.experiment.config import overrides as syntax
+from scnn.experiment.config.compose import Composer, allow_imports
+from scnn.experiment.config.facts import Facts
+from scnn.experiment.config.resolve import detector_spec, resolve_model
+from scnn.experiment.config.schema import typed
+from scnn.experiment.run import starting_detector
+from scnn.inference.sources import frames_of
+from scnn.model.checkpoint import Checkpoint
+from scnn.report.grouping import grouped
+
+CONFIG_KEYS = ("backbone", "scnn", "scheme", "head", "task", "size", "input", "detect_every")
+FOOTAGE_FRAMES = 64
+
+
+@dataclass
+class Options(EngineOptions):
+    """The options of `scnn benchmark`."""
+
+    checkpoint: str | None = None
+    source: str | None = None
+    mode: str = "inference"
+    baseline: str = "all"
+    peers: Any = "auto"
+    batch: int | None = None
+    rounds: int = 7
+    frame_rate: float = 30.0
+    trust: bool = False
+    json: bool = False
+
+    def __post_init__(self) -> None:
+        require_choice("mode", self.mode, ("inference", "training"))
+        require_choice("baseline", self.baseline, ("all", "quick"))
+        require_choice("peers", str(self.peers).lower(), ("auto", "true", "false"))
+        if self.rounds < 2 or (self.batch is not None and self.batch < 1) or not self.frame_rate > 0:
+            raise UserError("rounds must be at least 2, and batch and frame_rate positive")
+
+
+def run_benchmark(options: Options, overrides: list[str], config_dir: Path | None) -> list[dict[str, Any]]:
+    """Return a row for each combination of the overrides, as `json=true` prints them."""
+    engine = options.make_engine("compiled")
+    if options.trust:
+        allow_imports(config_dir)
+    if options.checkpoint:
+        named = _from_checkpoint(Checkpoint.read(Path(options.checkpoint).expanduser(), options.trust), overrides)
+    else:
+        named = _from_configs(Composer.of(config_dir), overrides, options.outputs)
+    rows, other_runtimes = [], _peers(options, engine)
+    for group in grouped(named, lambda item: (item[0], repr(item[1].detector.spec.baseline))):
+        backbone, settings = group[0][0], [setting for _, setting in group]
+        spec = settings[0].detector.spec
+        console.print(f"Timing {backbone} at {spec.width}x{spec.height} px")
+        footage = _footage(options.source, settings)
+        if options.mode == "training":
+            measured = [
+                benchmark.training_row(detector, engine, footage.frames, options.batch or 16, options.rounds)
+                for detector, _ in settings
+            ]
+        else:
+            measured = benchmark.inference_rows(
+                settings,
+                engine,
+                footage,
+                rounds=options.rounds,
+                exhaustive=options.baseline == "all",
+                frame_rate=options.frame_rate,
+                batch_frames=options.batch,
+                peers=other_runtimes,
+            )
+        rows += [{"backbone": backbone} | row for row in measured]
+    return rows
+
+
+def _from_configs(composer: Composer, overrides: list[str], outputs: str) -> list[tuple[str, Setting]]:
+    defaults, named = ["size=paper", "task=box", syntax.path_override("outputs", outputs)], []
+    for job in map(composer.job, syntax.grid(syntax.merged(defaults, overrides))):
+        facts = Facts(job)
+        detector = starting_detector(detector_spec(resolve_model(job.config, facts)), facts)
+        named.append((job.names["backbone"], Setting(detector, job.config.detect_every)))
+    return named
+
+
+def _from_checkpoint(stored: Checkpoint, overrides: list[str]) -> list[tuple[str, Setting]]:
+    named = []
+    for point in syntax.grid(overrides):
+        values = {syntax.key_of(override): syntax.value_of(override) for override in point}
+        every = values.pop("detect_every", stored.run["detect_every"])
+        if not all(key.startswith("scnn.") for key in values) or not isinstance(every, int) or every < 1:
+            raise UserError("with checkpoint=, only scnn.m, scnn.N, scnn.rule and a positive detect_every can be set")
+        changes = typed(Changes, {key.removeprefix("scnn."): value for key, value in values.items()})
+        named.append((stored.run["backbone"], Setting(stored.detector(**changes.given()), every)))
+    return named
+
+
+def _footage(source: str | None, settings: list[Setting]) -> Footage:
+    spec, keeps_originals = settings[0].detector.spec, any(detector.needs_originals for detector, _ in settings)
+    clip = []
+    for frame in islice(frames_of(source or demo.render("car", 0, FOOTAGE_FRAMES)[0], 30), FOOTAGE_FRAMES):
+        pixels = torch.from_numpy(frame.scaled(spec.height, spec.width))
+        clip.append(FrameInMemory(frame.time, pixels, frame.pixels if keeps_originals else None))
+    return Footage(torch.stack([frame.pixels for frame in clip]), [clip])
+
+
+def _peers(options: Options, engine: Engine) -> Peers | None:
+    def fail(reason: str) -> None:
+        if options.peers is True:
+            raise UserError(reason)
+        console.print(f"Note: {reason}")
+
+    on_cpu = engine.device.type == "cpu"
+    is_wanted = (options.baseline == "all" and on_cpu) if options.peers == "auto" else options.peers
+    if options.mode != "inference" or not is_wanted:
+        return None
+    if on_cpu and peers.are_installed():
+        return partial(peers.contenders, precision=engine.precision, on_failure=fail)
+    fail("ONNX Runtime and OpenVINO are timed on a CPU, and need the 'peers' extra: pip install '.[peers]'")
+    return None

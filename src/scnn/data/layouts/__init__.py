@@ -1,1 +1,0 @@
-"""One reader for each way that a dataset lies on disk."""

@@ -1,0 +1,1 @@
+"""Scoring and timing, shared by validation, train, evaluate and benchmark."""

@@ -1,0 +1,1 @@
+"""From overrides to one resolved config: compose, resolve, check."""

@@ -1,1 +1,0 @@
-"""Scoring and timing, shared by train, evaluate and benchmark."""

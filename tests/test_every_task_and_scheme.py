@@ -1,0 +1,45 @@
+"""Each task under each scheme learns a step, runs a clip alike by both engines, and is scored."""
+
+import pytest
+import torch
+from commands import refusal, runs
+
+from scnn.data.sampler import Step
+from scnn.engine.engine import Engine
+from scnn.evaluation.scoring import Scorer
+
+TINY = "data.clips=6 backbone.depths=[1,1] size.channels=0.125 size.hidden=8 size.height=32 size.width=32"
+TINY += " recipe.batch_frames=4 recipe.batch_snippets=2 head.stride=8"
+SCHEMES = {
+    "per frame": "scnn.m=null",
+    "projection": "scnn.m=3 scnn.basis=ica",
+    "moments": "scnn.m=3 scnn.basis=ica scnn.rule=moments",
+    "cosines of change": "scnn.m=3 scnn.basis=cosine input=change",
+    "stack": "scheme=stack",
+    "follow": "scheme=follow scheme.side=16 scheme.find_every=8",
+}
+COMBINATIONS = [(task, name) for task in ("box", "point", "objects") for name in SCHEMES]
+
+
+@pytest.mark.parametrize("task,scheme", [pair for pair in COMBINATIONS if pair[0] == "box" or pair[1] != "follow"])
+def test_they_work_together(task, scheme, cache):
+    (run,) = runs(f"task={task}", *TINY.split(), *SCHEMES[scheme].split(), f"outputs={cache}")
+    module, data = run.module(run.spec), run.data(run.spec, every=1, per_frame_share=0)
+    module.batch_losses(data.on_after_batch_transfer(data.sampler[Step(0, shuffled=False)], 0))["loss"].backward()
+    assert all(weight.grad.isfinite().all() for weight in module.parameters())
+    assert all(next(network.backbone.parameters()).grad.any() for network in module.detector.networks.values())
+
+    (segment, *_), confidences = run.dataset.split["test"], []
+    for name in ("eager", "kernels"):
+        scorer = Scorer.of(run.dataset, module.detector, Engine(name, torch.device("cpu"), "float32", cache))
+        scorer = scorer.fitted_to([segment], every=2)
+        prediction = scorer.predict(segment)
+        assert len(prediction.detections) == segment.stop - segment.start
+        assert 0 <= scorer.score([prediction]).value <= 100
+        confidences.append(prediction.detections.confidence)
+    assert (confidences[0] - confidences[1]).abs().median() < 1e-4
+
+
+@pytest.mark.parametrize("task", ["point", "objects"])
+def test_only_a_box_is_followed(task, cache):
+    assert "needs task=box" in refusal("train", f"task={task}", *TINY.split(), "scheme=follow", f"outputs={cache}")
