@@ -6,7 +6,7 @@ defaults:
 
 hydra:
   mode: MULTIRUN
-# Eq. 14 cannot start from unrelated frames, so for a fair comparison no variant does.
+# Eq. 14 cannot start from shuffled frames, so for a fair comparison no variant does.
 recipe:
   per_frame_share: 0.0
 sweep:
