@@ -14,7 +14,7 @@ from wandb.proto import wandb_internal_pb2
 from scnn.api.arguments import Arguments
 from scnn.cli.main import main
 from scnn.experiment.config.compose import Composer
-from scnn.experiment.config.facts import forget_files
+from scnn.experiment.config.facts import clear_file_caches
 from scnn.experiment.config.overrides import first_value
 from scnn.experiment.run import prepare_run
 from scnn.experiment.sweep import plan
@@ -140,6 +140,6 @@ def runs(*overrides, config_dir=None):
 
 
 def jobs(*overrides, config_dir=None):
-    forget_files()
+    clear_file_caches()
     composer, given = Composer.of(config_dir), Arguments.parse(overrides, is_training=True).overrides
     return [planned.job for planned in plan(composer, composer.compose(list(map(first_value, given))), given)]

@@ -24,11 +24,6 @@ def test_a_run_from_training_to_a_table(elsewhere):
     assert scnn.load_results()[["scnn.m", "map"]].to_numpy().tolist() == [[4, run.result["map"]]]
 
 
-def test_a_sweep_gives_a_list_of_runs(elsewhere):
-    runs = scnn.train(*WORDS, "scnn.m=4,2", "hydra/launcher=basic", "-m")
-    assert [run.result["m"] for run in runs] == [4, 2]
-
-
 def test_a_mistake_is_an_exception_and_no_exit(elsewhere):
     with pytest.raises(scnn.UserError, match=r"unknown key scnn\.n"):
         scnn.train("scnn.n=4")

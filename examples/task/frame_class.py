@@ -50,7 +50,7 @@ class ClassDecoder(Decoder):
 
 
 class ClassEvaluator(Evaluator):
-    metric = Metric("accuracy", "Accuracy", "the share of frames that get the right class")
+    metric = Metric("accuracy", "Accuracy", "the share of frames with the right class, averaged over categories")
 
     def score(self, predictions, threshold):
         hits = [(labels, (detections.classes == labels.targets)[labels.labelled]) for labels, detections in predictions]

@@ -13,6 +13,7 @@ from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any
 
+from scnn.errors import UserError
 from scnn.files import content_digest, digest
 from scnn.targets import foreign_parts, resolve_target
 
@@ -49,10 +50,22 @@ def users_code(description: Any, part: str) -> str | None:
     files: dict[str, Path] = {}
     for foreign in foreign_parts(description):
         defining = inspect.getmodule(resolve_target(foreign, part))
+        if defining is sys.modules["__main__"] and not hasattr(defining, "__file__"):
+            raise UserError(f"{foreign['_target_']} is in no file, so an edit to it would go unnoticed; move it to one")
         for name in (foreign["_target_"].rpartition(".")[0], getattr(defining, "__name__", "")):
             if path := getattr(sys.modules.get(name), "__file__", None):
                 _collect(name, Path(path), files)
-    return digest({name: code_digest(path) for name, path in files.items()}) if files else None
+    return digest({name: _digest_as_imported(name, path) for name, path in files.items()}) if files else None
+
+
+def _digest_as_imported(name: str, path: Path) -> str:
+    """Refuse a module that was edited after its import, since its old code would train under the new code's name."""
+    now = code_digest(path)
+    if (spec := getattr(sys.modules.get(name), "__spec__", None)) is not None:
+        imported = vars(spec).setdefault("scnn_digest", now)  # a reload makes a new spec
+        if imported != now:
+            raise UserError(f"{path} has changed since it was imported; reload it, or start again")
+    return now
 
 
 def _collect(name: str, path: Path, files: dict[str, Path]) -> None:

@@ -32,7 +32,7 @@ def resolve_target(description: Any, part: str) -> Any:
     if (name := str(description["_target_"])).startswith(UNTRUSTED):
         raise UserError(
             f"the checkpoint calls {name.removeprefix(UNTRUSTED)!r}, which is not a known constructor with safe "
-            "arguments. If you trust the checkpoint, pass trust=true (trust=True in Python)"
+            "arguments. If you trust the checkpoint, pass trust=true (trust=True to scnn.load)"
         )
     try:
         return pkgutil.resolve_name(description["_target_"])

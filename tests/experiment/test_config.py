@@ -174,7 +174,7 @@ def test_the_commands_that_a_wandb_agent_would_run(name, tmp_path, monkeypatch):
         assert found == [replace(job.config, sweep=found[0].sweep) for job in (experiment[0], experiment[-1])]
         values = [dict(word.split("=") for word in words) for words in points]
         assert [(point["backbone"], point["scnn.m"]) for point in values] == [
-            (job.names["backbone"], str(job.config.scnn["m"])) for job in experiment
+            (job.names["backbone"], str(job.config.scnn["m"] or "null")) for job in experiment
         ]
         assert any(config.scnn["m"] is None for config in found)
 

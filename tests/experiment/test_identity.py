@@ -1,5 +1,6 @@
 """What makes a command train again. A run's folder is its identity, so nothing here needs a training."""
 
+import importlib
 import shutil
 import sys
 from dataclasses import asdict
@@ -12,6 +13,7 @@ from commands import QUICK, ROOT, runs
 from footage import write_dataset
 
 from scnn import provenance
+from scnn.errors import UserError
 from scnn.experiment.config.schema import flatten
 
 
@@ -42,6 +44,7 @@ def test_the_same_training_is_the_same_run(folder, first, second):
 
 def test_each_real_change_is_another_run(folder, elsewhere):
     changes = ("seed=0", "seed=1", "loss.fit=1", "recipe.epochs=3", "data.split=video", "size=demo", "scnn.m=7")
+    changes += ("trainer.limit_train_batches=1", "trainer.limit_train_batches=1.0")
     folders = [folder(change) for change in changes]
     stored = torch.load(ROOT / "tests/stored/format2/scnn/checkpoints/best.ckpt", weights_only=True)
     for shift in (0, 1):
@@ -61,10 +64,14 @@ def test_an_edit_to_a_loss_or_to_what_it_imports_is_a_new_run_and_a_comment_is_n
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     (elsewhere / "term.py").write_text("from power import POWER\ndef size(m): return m.boxes.abs().mean() ** POWER\n")
     folders = []
-    for code in ("POWER = 1", '"""Why."""\n\nPOWER=( 1 )  # and how', "POWER = 2"):
+    for code in ("POWER = 1", '"""Why."""\n\nPOWER=( 1 )  # and how'):
         (elsewhere / "power.py").write_text(code)
-        folders.append(folder("loss.terms.size={_target_:term.size}"))
-    assert folders[0] == folders[1] != folders[2]
+        folders.append(folder(term := "loss.terms.size={_target_:term.size}"))
+    (elsewhere / "power.py").write_text("POWER = 2")
+    with pytest.raises(UserError, match="has changed since it was imported"):
+        folder(term)
+    importlib.reload(sys.modules["power"])
+    assert folders[0] == folders[1] != folder(term)
 
 
 @pytest.mark.parametrize("addition,is_same", [("# A comment.", True), ("EDITED = True", False)])

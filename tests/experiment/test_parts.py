@@ -25,6 +25,7 @@ import torch
 from torch import nn
 
 import scnn
+from scnn.schemes import Scheme
 from scnn.tasks.box import BoxTask
 from scnn.tasks.box.evaluator import BoxEvaluator
 
@@ -65,6 +66,10 @@ class WithAFaultyScore(BoxTask):
 class OfAnEarlierRelease(BoxTask):
     def score(self, predictions):
         return {}
+
+
+class Eights(Scheme):
+    span = 8
 
 
 class Dimmed:
@@ -131,6 +136,10 @@ def test_a_task_that_lacks_something_is_told_so_before_it_trains(own, elsewhere,
     with pytest.raises(SystemExit, match=reason):
         own("task", f"_target_: parts.{task}", "~loss.degree")
     assert not (elsewhere / "outputs/runs").exists()
+
+
+def test_a_scheme_with_long_snippets_needs_no_way_to_shorten_them(own):
+    assert own("scheme", "_target_: parts.Eights")["N"] == 8
 
 
 def test_a_task_brings_its_metric(own):

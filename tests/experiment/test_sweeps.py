@@ -9,6 +9,8 @@ import pytest
 import torch
 from commands import QUICK, SHORTCUTS, call, curve, processes_naming, results, start, train, wait_for, wandb_runs
 
+import scnn
+from scnn.experiment.job_process import JobProcess
 from scnn.model.checkpoint import Checkpoint
 
 TRACKED = [*QUICK, SHORTCUTS]
@@ -154,8 +156,6 @@ def test_two_processes_score_what_one_scores(tmp_path, capsys):
 
 
 def _synchronised_statistics(rank, folder):
-    import scnn
-
     os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
     torch.distributed.init_process_group("gloo", f"file://{folder}/meeting", rank=rank, world_size=2)
     torch.manual_seed(0)
@@ -236,3 +236,16 @@ def test_table_2_on_the_dac_sample(tmp_path, real_data):
     assert [(result["frames"], result["engine"], result["recipe"]) for result in results(tmp_path)] == [
         (15, "kernels", "paper")
     ] * 2
+
+
+def test_jobs_keep_their_config_and_their_outcome_in_a_shared_folder(elsewhere, monkeypatch):
+    def start_after_an_edit(*args):
+        recipe.write_text("defaults: [tuned, _self_]\nlr: 0.5\n")
+        return JobProcess(*args)
+
+    (recipe := elsewhere / "recipe/mine.yaml").parent.mkdir()
+    recipe.write_text("defaults: [tuned, _self_]\nlr: 0.001\n")
+    monkeypatch.setattr("scnn.experiment.launcher.JobProcess", start_after_an_edit)
+    words = ["--config-dir", ".", "recipe=mine", "scnn.m=3,2", "hydra.sweep.subdir=same", "-m"]
+    choices = [run.result["choices"] for run in scnn.train(*UNTRACKED, *words)]
+    assert [(run["scnn.m"], run["recipe.lr"]) for run in choices] == [(3, 0.001), (2, 0.001)]

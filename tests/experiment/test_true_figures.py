@@ -11,7 +11,7 @@ from footage import dac_xml, write_images, write_video
 
 from scnn.data import demo
 from scnn.data.dataset import Dataset
-from scnn.data.inheritance import inherited
+from scnn.data.inheritance import frames_seen_by
 from scnn.data.replay import replay
 from scnn.model.checkpoint import Checkpoint
 
@@ -99,8 +99,8 @@ def test_a_renamed_clip_keeps_its_ancestors_past(elsewhere):
     parent = dataset(split="time").lineage
     for path in list(Path("clips").iterdir()):
         path.rename(path.with_name(f"new-{path.name}"))
-    child = dataset().after(parent).lineage
-    assert {segment.start for segment in dataset().after(child).split["test"]} == {17}
+    child = dataset().without_leaks_from(parent).lineage
+    assert {segment.start for segment in dataset().without_leaks_from(child).split["test"]} == {17}
 
 
 def test_a_format_1_checkpoint_is_not_tested_on_videos_that_were_dealt_again(elsewhere):
@@ -109,7 +109,7 @@ def test_a_format_1_checkpoint_is_not_tested_on_videos_that_were_dealt_again(els
     run["data"] = dataset(split="video").description
     data = dataset(split="video")
     with pytest.raises(ValueError, match="already seen"):
-        data.after(inherited(run, data.description, data.cache)).require("test")
+        data.without_leaks_from(frames_seen_by(run, data.description, data.cache)).require("test")
 
 
 def test_a_prediction_is_labels_only_on_request(elsewhere, trained):

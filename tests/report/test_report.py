@@ -121,6 +121,7 @@ def test_a_gap_in_the_grid_is_marked(tmp_path, add):
     "change",
     [
         {"hardware": "another"},
+        {"categories": {"renamed": 1.0}},
         *({"choices": {key: "other"}} for key in ("data.fingerprint", "size.height", "recipe.lr", "trainer.max_steps")),
     ],
     ids=str,

@@ -1,1 +1,1 @@
-"""Each command as a function. The command line only parses its words and prints what these return."""
+"""Each command as a function. The command line only parses its arguments and prints what these return."""

@@ -1,4 +1,4 @@
-"""A command's words, as they are typed in a shell or passed in Python."""
+"""A command's arguments, as they are typed in a shell or passed in Python."""
 
 import argparse
 from collections.abc import Sequence
@@ -28,14 +28,14 @@ class _Parser(argparse.ArgumentParser):
 class Arguments:
     """A command's overrides and flags."""
 
-    overrides: list[str]  # normalised
+    overrides: list[str]  # each as Hydra reads it, with paths quoted
     multirun: bool = False
     config_dir: Path | None = None
     hydra_flags: list[str] = field(default_factory=list)
 
     @classmethod
-    def parse(cls, words: Sequence[Any], is_training: bool = False) -> "Arguments":
-        """Read a command's words. Only training has Hydra's flags, and expands a path that starts with `${`."""
+    def parse(cls, args: Sequence[Any], is_training: bool = False) -> "Arguments":
+        """Parse a command's arguments. Only training takes Hydra's flags, and interpolation in its paths."""
         parser = _Parser(add_help=False, allow_abbrev=False)
         parser.add_argument("overrides", nargs="*")
         parser.add_argument("-m", "--multirun", action="store_true")
@@ -46,7 +46,7 @@ class Arguments:
             parser.add_argument("-i", "--info", nargs="?", const="all")
             parser.add_argument("--resolve", action="store_true")
             parser.add_argument("--hydra-help", action="store_true")
-        given = vars(parser.parse_intermixed_args(list(map(str, words))))
+        given = vars(parser.parse_intermixed_args(list(map(str, args))))
         overrides = [syntax.normalised(override, interpolates=is_training) for override in given.pop("overrides")]
         arguments = cls(overrides, given.pop("multirun"), given.pop("config_dir"))
         for name, value in given.items():
@@ -56,7 +56,7 @@ class Arguments:
         return arguments
 
     def options(self, schema: type[Options], passed_on: Sequence[str] = ()) -> tuple[Options, list[str]]:
-        """Return the command's options, and the overrides of those keys of the training config that it passes on."""
+        """Return the options as a `schema`, and the remaining overrides, whose keys must start as in `passed_on`."""
         names = [option.name for option in fields(schema)]  # type: ignore[arg-type]
         values: dict[str, Any] = {}
         rest = []
@@ -68,7 +68,8 @@ class Arguments:
                 if key == "scnn":
                     raise UserError("scnn= presets are for training; here pass scnn.m=, scnn.N= or scnn.rule=")
                 section, _, name = key.rpartition(".")
-                (values.setdefault(section, {}) if section else values)[name] = syntax.value_of(override)
+                section_values = values.setdefault(section, {}) if section else values
+                section_values[name] = syntax.value_of(override)
             elif key.partition(".")[0] in passed_on:
                 rest.append(override)
             else:
@@ -77,17 +78,18 @@ class Arguments:
 
 
 @dataclass
-class Changes:
-    """Other `scnn.*` values for a checkpoint. The empty text keeps its value, since null is the per-frame network."""
+class ScnnOverrides:
+    """`scnn.*` values that replace a checkpoint's. An empty string means unchanged, as m=None is per frame."""
 
     m: Any = ""
     N: Any = ""
     rule: str = ""
 
     def given(self) -> dict[str, Any]:
-        """Return those that were given."""
+        """Return the values that were set, by name."""
         for name, value in (("m", self.m), ("N", self.N)):
-            if value != "" and type(value) is not int and (name, value) != ("m", None):
+            is_per_frame = name == "m" and value is None
+            if value != "" and type(value) is not int and not is_per_frame:
                 raise UserError(f"scnn.{name} must be a whole number, not {value!r}")
         return {name: value for name, value in vars(self).items() if value != ""}
 
@@ -112,13 +114,13 @@ class CheckpointOptions:
     """The options of a command that opens a checkpoint and writes files."""
 
     checkpoint: str = MISSING
-    scnn: Changes = field(default_factory=Changes)
+    scnn: ScnnOverrides = field(default_factory=ScnnOverrides)
     trust: bool = False
     overwrite: bool = False
     outputs: str = "outputs"
 
     def open_detector(self, config_dir: Path | None, conf: float | None = None) -> tuple[Checkpoint, Detector]:
-        """Read the checkpoint, and build its detector with the changes."""
+        """Read the checkpoint, and build its detector with the `scnn.*` overrides."""
         if self.trust:
             allow_imports(config_dir)
         stored = Checkpoint.read(Path(self.checkpoint).expanduser(), self.trust)
@@ -133,7 +135,7 @@ class RunningOptions(CheckpointOptions, EngineOptions):
     detect_every: int | None = None
     conf: float | None = None
 
-    def every(self, stored: Checkpoint) -> int:
+    def frame_step(self, stored: Checkpoint) -> int:
         """Return `detect_every`, which by default is the checkpoint's."""
         every = stored.run["detect_every"] if self.detect_every is None else self.detect_every
         require_range("detect_every", every, 1, 4096)

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from scnn.api.arguments import Changes, EngineOptions
+from scnn.api.arguments import EngineOptions, ScnnOverrides
 from scnn.data import demo
 from scnn.data.progress import console
 from scnn.engine.engine import Engine
@@ -103,7 +103,7 @@ def _from_checkpoint(stored: Checkpoint, overrides: list[str]) -> list[tuple[str
         every = values.pop("detect_every", stored.run["detect_every"])
         if not all(key.startswith("scnn.") for key in values) or not isinstance(every, int) or every < 1:
             raise UserError("with checkpoint=, only scnn.m, scnn.N, scnn.rule and a positive detect_every can be set")
-        changes = typed(Changes, {key.removeprefix("scnn."): value for key, value in values.items()})
+        changes = typed(ScnnOverrides, {key.removeprefix("scnn."): value for key, value in values.items()})
         named.append((stored.run["backbone"], Setting(stored.detector(**changes.given()), every)))
     return named
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from scnn.api.arguments import Arguments, RunningOptions
 from scnn.data.dataset import Dataset, describe
-from scnn.data.inheritance import inherited
+from scnn.data.inheritance import frames_seen_by
 from scnn.data.progress import console
 from scnn.data.splits import count_frames
 from scnn.errors import UserError, require_choice, require_range
@@ -44,9 +44,9 @@ class Evaluation(NamedTuple):
     notes: list[str]
 
 
-def evaluate(checkpoint: str | os.PathLike[str], *words: Any) -> dict[str, Any]:
-    """Test a checkpoint, as `scnn evaluate` does with the same words. Return evaluation.json as a dict."""
-    arguments = Arguments.parse([f"checkpoint={checkpoint}", *words])
+def evaluate(checkpoint: str | os.PathLike[str], *args: Any) -> dict[str, Any]:
+    """Test a checkpoint, as `scnn evaluate` does with the same arguments. Return evaluation.json as a dict."""
+    arguments = Arguments.parse([f"checkpoint={checkpoint}", *args])
     return run_evaluation(*arguments.options(Options, ["data"]), arguments.config_dir).result
 
 
@@ -64,9 +64,9 @@ def _data_description(stored: Checkpoint, overrides: list[str], config_dir: Path
 def run_evaluation(options: Options, data_overrides: list[str], config_dir: Path | None) -> Evaluation:
     """Score the checkpoint, and write evaluation.json with the plots."""
     stored, detector = options.open_detector(config_dir, options.conf)
-    engine, every, spec = options.make_engine(stored.run["engine"]), options.every(stored), detector.spec
+    engine, every, spec = options.make_engine(stored.run["engine"]), options.frame_step(stored), detector.spec
     dataset = Dataset(_data_description(stored, data_overrides, config_dir), engine.cache).for_task(spec.task)
-    dataset = dataset.after(inherited(stored.run, dataset.description, engine.cache))
+    dataset = dataset.without_leaks_from(frames_seen_by(stored.run, dataset.description, engine.cache))
     dataset.require(options.part)
     segments = dataset.segments(options.part)
     for note in dataset.notes:

@@ -23,9 +23,9 @@ class Options(CheckpointOptions):
     out: str = MISSING
 
 
-def export(checkpoint: str | os.PathLike[str], *words: Any) -> dict[Path, Shapes]:
-    """Write ONNX models, as `scnn export` does with the same words. Return each file with its model's shapes."""
-    return run_export(Arguments.parse([f"checkpoint={checkpoint}", *words]))
+def export(checkpoint: str | os.PathLike[str], *args: Any) -> dict[Path, Shapes]:
+    """Write ONNX models, as `scnn export` does with the same arguments. Return each file with its model's shapes."""
+    return run_export(Arguments.parse([f"checkpoint={checkpoint}", *args]))
 
 
 def run_export(arguments: Arguments) -> dict[Path, Shapes]:

@@ -53,7 +53,7 @@ def run_prediction(arguments: Arguments) -> Iterator[str]:
         require_range("max_frames", options.max_frames, 1)
     places, failures = _places(options), []
     stored, detector = options.open_detector(arguments.config_dir, options.conf)
-    predictor = Predictor(detector, options.make_engine(stored.run["engine"]), options.every(stored))
+    predictor = Predictor(detector, options.make_engine(stored.run["engine"]), options.frame_step(stored))
     recorder = Recorder(
         predictor, options.video, options.dac_xml, options.frame_rate, options.max_frames, options.overwrite
     )

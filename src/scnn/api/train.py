@@ -19,7 +19,7 @@ from scnn.errors import UserError
 from scnn.experiment.config import overrides as syntax
 from scnn.experiment.config.check import check, check_swept_keys
 from scnn.experiment.config.compose import Composer, main_folder
-from scnn.experiment.config.facts import forget_files, task_override
+from scnn.experiment.config.facts import clear_file_caches, task_override
 from scnn.experiment.config.schema import Job, flatten
 from scnn.experiment.imports import import_training_stack
 from scnn.experiment.job_process import JobProcess
@@ -45,16 +45,16 @@ class FinishedRun(NamedTuple):
         return cls(outcome.checkpoint, read_json(outcome.folder / "result.json"), outcome.folder)
 
 
-def train(*words: Any) -> Any:
-    """Train, test and time a detector, as `scnn train` does with the same words.
+def train(*args: Any) -> Any:
+    """Train, test and time a detector, as `scnn train` does with the same arguments.
 
     Return a `FinishedRun`, or for a sweep a list of them in the order in which they started. Under srun or torchrun,
     the ranks after the first get None.
     """
-    arguments = Arguments.parse(words, is_training=True)
+    arguments = Arguments.parse(args, is_training=True)
     for override in arguments.overrides:
         syntax.require_few([override])
-    forget_files()
+    clear_file_caches()
     composer, first_point = Composer.of(arguments.config_dir), list(map(syntax.first_value, arguments.overrides))
     config = composer.compose(first_point)
     job = composer.job(config)
@@ -104,7 +104,7 @@ def _single_run(composer: Composer, arguments: Arguments, config: DictConfig, jo
     overrides, run = _check_first_job(composer, arguments.overrides, job)
     from scnn.experiment.ranks import started_from_outside
 
-    words, ends = list(map(composer.forced, overrides)), list[Any]()
+    args, ends = list(map(composer.forced, overrides)), list[Any]()
 
     def execute_here(config: DictConfig) -> None:
         try:
@@ -114,9 +114,9 @@ def _single_run(composer: Composer, arguments: Arguments, config: DictConfig, jo
 
     processes = run.choices["trainer.devices"] * run.config.trainer["num_nodes"]
     if processes == 1 or started_from_outside():
-        _run_hydra(composer, arguments, words, execute_here)
+        _run_hydra(composer, arguments, args, execute_here)
     else:  # Lightning starts the other ranks by repeating the command, which must not be the caller's script
-        process = JobProcess(words, main_folder(arguments.config_dir), Path(config.hydra.run.dir), os.environ)
+        process = JobProcess(args, main_folder(arguments.config_dir), Path(config.hydra.run.dir), os.environ)
         try:
             ends.append(process.outcome())
         finally:
@@ -131,35 +131,40 @@ def _single_run(composer: Composer, arguments: Arguments, config: DictConfig, jo
 def _sweep(composer: Composer, arguments: Arguments, config: DictConfig, job: Job) -> list[FinishedRun]:
     given, choices, folder = arguments.overrides, config.hydra.runtime.choices, Path(config.hydra.sweep.dir)
     if choices["hydra/sweeper"] == "grid":  # which checks all its jobs itself
-        words = list(map(composer.forced, given))
+        args = list(map(composer.forced, given))
     else:
-        words = _search_words(composer, _check_first_job(composer, given, job)[0], choices["hydra/sweeper"])
+        args = _search_args(composer, _check_first_job(composer, given, job)[0], choices["hydra/sweeper"])
     if (group := job.config.wandb.group) is None:  # the same for the same command, so that a resumed sweep stays in it
         ignored = ("force", "sweep.launch", "sweep.devices", "workers")
-        command = sorted(word for word in words if syntax.key_of(word) not in ignored)
+        command = sorted(arg for arg in args if syntax.key_of(arg) not in ignored)
         group = f"{choices.experiment or 'sweep'}-{digest([command, Path(job.config.outputs).resolve()])[:8]}"
-        words.append(f"wandb.group={syntax.quoted(group)}")
-    for stale in list(folder.rglob(FILE)):  # of an earlier sweep with the same hydra.sweep.dir
-        stale.unlink()
-    words = syntax.merged(words, [syntax.path_override("hydra.sweep.dir", folder)])
+        args.append(f"wandb.group={syntax.quoted(group)}")
+    earlier = _outcome_files(folder)  # of another sweep with the same hydra.sweep.dir
+    args = syntax.merged(args, [syntax.path_override("hydra.sweep.dir", folder)])
     try:
-        _run_hydra(composer, arguments, [*words, "-m"], _execute)
+        _run_hydra(composer, arguments, [*args, "-m"], _execute)
     except JobsFailed:
         _report(job, group)
         raise
     _report(job, group)
-    outcomes = [outcome for path in folder.rglob(FILE) if isinstance(outcome := read_outcome(path.parent), Outcome)]
-    return [FinishedRun.of(outcome) for outcome in sorted(outcomes, key=lambda outcome: outcome.number)]
+    ends = (read_outcome(path) for path, _ in _outcome_files(folder) - earlier)
+    outcomes = sorted((end for end in ends if isinstance(end, Outcome)), key=lambda outcome: outcome.number)
+    return list(map(FinishedRun.of, outcomes))
 
 
-def _search_words(composer: Composer, given: Sequence[str], sweeper: str) -> list[str]:
+def _outcome_files(folder: Path) -> set[tuple[Path, int]]:
+    """Find the jobs' outcomes, each with the time at which it was written."""
+    return {(path, path.stat().st_mtime_ns) for path in folder.rglob(FILE.format("*"))}
+
+
+def _search_args(composer: Composer, given: Sequence[str], sweeper: str) -> list[str]:
     """A search is stored under its overrides' keys, so those get a `+` only where they need one."""
     defaults = flatten(OmegaConf.to_container(composer.compose([])))  # type: ignore[arg-type]
     in_every_config = {
         key for key in defaults if not key.startswith(("backbone.", "head.", "data.", "loss.", "augment."))
     }
-    words = [word.lstrip("+") if syntax.key_of(word) in in_every_config else composer.forced(word) for word in given]
-    return syntax.merged(["hydra.sweeper.direction=maximize"], words) if sweeper == "optuna" else words
+    args = [arg.lstrip("+") if syntax.key_of(arg) in in_every_config else composer.forced(arg) for arg in given]
+    return syntax.merged(["hydra.sweeper.direction=maximize"], args) if sweeper == "optuna" else args
 
 
 def _report(job: Job, group: str) -> None:
@@ -173,17 +178,17 @@ def _report(job: Job, group: str) -> None:
         print(f"The report was not written, so run scnn report: {error}")
 
 
-def _run_hydra(composer: Composer, arguments: Arguments, words: list[str], task: Callable[[DictConfig], Any]) -> None:
-    with _as_command_line(words), env_override({"HYDRA_FULL_ERROR": "1"}), composer.plain_errors():
+def _run_hydra(composer: Composer, arguments: Arguments, args: list[str], task: Callable[[DictConfig], Any]) -> None:
+    with _as_command_line(args), env_override({"HYDRA_FULL_ERROR": "1"}), composer.plain_errors():
         hydra.main(main_folder(arguments.config_dir), "train", "1.3")(task)()
 
 
 @contextmanager
-def _as_command_line(words: list[str]) -> Iterator[None]:
+def _as_command_line(args: list[str]) -> Iterator[None]:
     """Hydra reads sys.argv and takes over the root logger. The caller gets both back."""
     root, argv = logging.getLogger(), sys.argv
     handlers, level = list(root.handlers), root.level
-    sys.argv = [*argv[:1], *words]
+    sys.argv = [*argv[:1], *args]
     try:
         yield
     finally:

@@ -28,9 +28,9 @@ from scnn.report.speed import speed_tables
 from scnn.report.table import show
 
 
-def main(words: Sequence[str]) -> None:
+def main(args: Sequence[str]) -> None:
     """Run the command, and print its tables."""
-    arguments = Arguments.parse(words)
+    arguments = Arguments.parse(args)
     options, overrides = arguments.options(Options, CONFIG_KEYS)
     rows = run_benchmark(options, overrides, arguments.config_dir)
     if options.json:

@@ -18,8 +18,8 @@ from scnn.api.arguments import Arguments
 from scnn.api.export import run_export
 
 
-def main(words: Sequence[str]) -> None:
+def main(args: Sequence[str]) -> None:
     """Run the command, and print what each model takes and gives."""
-    for path, shapes in run_export(Arguments.parse(words)).items():
+    for path, shapes in run_export(Arguments.parse(args)).items():
         *inputs, output = (f"{name} {shape}" for name, shape in shapes.items())
         print(f"{path}: takes {', '.join(inputs)}; gives {output}")

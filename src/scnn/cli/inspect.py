@@ -24,9 +24,9 @@ from scnn.api.inspect import Options, run_inspection
 from scnn.errors import UserError
 
 
-def main(words: Sequence[str]) -> None:
+def main(args: Sequence[str]) -> None:
     """Run the command, and print the findings."""
-    arguments = Arguments.parse(words)
+    arguments = Arguments.parse(args)
     options, overrides = arguments.options(Options, ["data", "scnn", "size"])
     findings = run_inspection(options, overrides, arguments.config_dir)
     print(json.dumps(findings, indent=1) if options.json else "\n".join(_lines(findings)))

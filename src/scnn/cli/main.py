@@ -25,7 +25,7 @@ COMMANDS = ("train", "report", "inspect", "evaluate", "predict", "benchmark", "e
 HELP = ("-h", "--help")
 
 
-def _run(name: str | None, words: Sequence[str]) -> None:
+def _run(name: str | None, args: Sequence[str]) -> None:
     if name in (None, *HELP):
         print(__doc__)
         return
@@ -37,20 +37,20 @@ def _run(name: str | None, words: Sequence[str]) -> None:
 
     keep_freed_memory()
     command = importlib.import_module(f"scnn.cli.{name}")
-    if any(word in HELP for word in words):
+    if any(arg in HELP for arg in args):
         print(command.__doc__)
     else:
-        command.main(words)
+        command.main(args)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    """Run the command that the words name. A user's mistake ends in one line, and a status of 1."""
-    words = sys.argv[1:] if argv is None else argv
+    """Run the command that the arguments name. A user's mistake ends in one line, and a status of 1."""
+    args = sys.argv[1:] if argv is None else argv
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that files are closed and jobs are ended
     if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # a closed terminal does the same, except under nohup
         signal.signal(signal.SIGHUP, signal.default_int_handler)
     try:
-        _run(words[0] if words else None, words[1:])
+        _run(args[0] if args else None, args[1:])
     except UserError as error:
         sys.exit(f"error: {error}")
     except OSError as error:

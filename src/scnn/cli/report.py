@@ -33,9 +33,9 @@ class Options:
     wandb: Wandb = field(default_factory=Wandb)
 
 
-def main(words: Sequence[str]) -> None:
+def main(args: Sequence[str]) -> None:
     """Run the command. Building the report prints its tables."""
-    options, _ = Arguments.parse(words).options(Options)
+    options, _ = Arguments.parse(args).options(Options)
     require_range("tolerance", options.tolerance, 0)
     outputs, out = Path(options.outputs).expanduser(), Path(options.out).expanduser() if options.out else None
     report = build_report(outputs, out, options.tolerance, options.overwrite)

@@ -37,6 +37,6 @@ from collections.abc import Sequence
 from scnn.api.train import train
 
 
-def main(words: Sequence[str]) -> None:
+def main(args: Sequence[str]) -> None:
     """Run the command. Training prints as it goes."""
-    train(*words)
+    train(*args)

@@ -105,7 +105,7 @@ class Dataset:
         other.notes = self.index.notes + task.notes(self.annotations)
         return other
 
-    def after(self, lineage: Lineage) -> "Dataset":
+    def without_leaks_from(self, lineage: Lineage) -> "Dataset":
         """Return the same data for weights with this past: what trained them is not validated on, nor either tested."""
         other = copy(self)
         other.ancestry = merged(self.ancestry, lineage)

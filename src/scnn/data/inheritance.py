@@ -9,7 +9,7 @@ from scnn.errors import UserError
 from scnn.files import digest, fingerprint
 
 
-def inherited(run: dict[str, Any], now: dict[str, Any], cache: Path) -> Lineage:
+def frames_seen_by(run: dict[str, Any], now: dict[str, Any], cache: Path) -> Lineage:
     """Return the lineage in a checkpoint's record `run`. `now` describes the data that it is about to see."""
     if "lineage" in run:
         return run["lineage"]

@@ -75,7 +75,7 @@ class VideoData(LightningDataModule):
 
     def respect(self, lineage: Lineage) -> None:
         """Keep the frames that the weights have seen out of the later splits."""
-        self.dataset = self.dataset.after(lineage)
+        self.dataset = self.dataset.without_leaks_from(lineage)
         self.sampler = replace(self.sampler, dataset=self.dataset)
 
     @override

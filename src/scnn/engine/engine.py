@@ -55,7 +55,7 @@ class Engine:
 
     @classmethod
     def choose(cls, name: str, device: str, precision: str, cache: Path) -> "Engine":
-        """Make an engine from the words of a command line."""
+        """Make an engine from a command's options."""
         return cls(name, choose_device(device), precision, cache)
 
     @property

@@ -139,7 +139,9 @@ class Contest:
     baseline_pass: Candidate
     single_frame_pass: Candidate  # the baseline at one frame a call
     timed: list[Candidate]  # for each setting
+    batches: list[int]  # for each setting, the frames of one forward pass
     baseline: Candidate  # timed as the settings are
+    single_frame: Candidate  # the same at one frame a call
     peer: Candidate | None  # the fastest other runtime, if they were asked
 
     def speeds(self) -> list[dict[str, Any]]:
@@ -148,16 +150,16 @@ class Contest:
             {
                 "fps": candidate.fps,
                 "fps_spread": candidate.spread,
-                "batch_frames": candidate.frames,
+                "batch_frames": batch,
                 "per_frame_fps": self.baseline.fps,
                 "per_frame_spread": self.baseline.spread,
                 "per_frame_batch": self.baseline_pass.frames,
                 "baseline": self.baseline.name,
                 "speedup": candidate.fps / self.baseline.fps,
-                "single_frame_fps": self.single_frame_pass.fps,
-                "speedup_single_frame": candidate.fps / self.single_frame_pass.fps,
+                "single_frame_fps": self.single_frame.fps,
+                "speedup_single_frame": candidate.fps / self.single_frame.fps,
             }
-            for candidate in self.timed
+            for candidate, batch in zip(self.timed, self.batches, strict=True)
         ]
 
 
@@ -208,11 +210,14 @@ def run_contest(
         leaders = finalists([peer.warmed_up() for peer in others])
         race([*filter(None, timed), *baselines.values(), single, *leaders], rounds)
     winner = max(baselines, key=lambda best: baselines[best].fps)  # the first trials may have been too few to tell
+    best_passes = [passes[one.detector] if rival else winner for one, rival in zip(settings, timed, strict=True)]
     return Contest(
         passes,
         baseline_pass=winner,
         single_frame_pass=single,
         timed=[candidate or baselines[winner] for candidate in timed],
+        batches=[best.frames for best in best_passes],
         baseline=baselines[winner],
+        single_frame=baselines[single],
         peer=max(leaders, key=lambda peer: peer.fps, default=None),
     )

@@ -100,7 +100,9 @@ def tune(run: Run, start: ResumePoint, loggers: Sequence[Logger]) -> dict[str, f
         raise UserError(f"{run.pretraining_folder} was emptied while this run needed it; run the same command again")
     trainer, module = _prepare(run, run.spec, run.folder, BestAndLast(run.best, run.last))
     data = run.data(run.spec, run.config.detect_every, per_frame_share=0)
-    if start.path != run.last and (start.checkpoint or run.facts.start):  # so that tuning is kept only if it helps
+    if start.path != run.last and (
+        start.checkpoint or run.facts.init_checkpoint
+    ):  # so that tuning is kept only if it helps
         if start.checkpoint:
             module.restore(start.checkpoint)
         trainer.validate(module, data, verbose=False)

@@ -18,9 +18,9 @@ from scnn.engine.runner import check_engine
 from scnn.errors import UserError, first_line
 from scnn.experiment import fitting, ranks, wandb_runs
 from scnn.experiment.config.compose import job_of
-from scnn.experiment.config.schema import literal
+from scnn.experiment.config.schema import Job, literal
 from scnn.experiment.measurement import Measurement, describe_run
-from scnn.experiment.outcome import SHARED_DEVICE, Outcome, write_outcome
+from scnn.experiment.outcome import FILE, SHARED_DEVICE, Outcome, write_outcome
 from scnn.experiment.run import Run, prepare_run, starting_detector
 from scnn.experiment.trainer import build_loggers, make_trainer
 from scnn.files import read_json, write_json, write_text
@@ -42,11 +42,15 @@ class _Plan(NamedTuple):
     pretrains: bool
 
 
-def execute(config: DictConfig) -> Outcome | None:
-    """Train or resume, test, and time. Of several processes the first alone tests, and returns the outcome."""
-    job_folder = Path(HydraConfig.get().runtime.output_dir)
+def execute(config: DictConfig, planned: Job | None = None) -> Outcome | None:
+    """Train or resume, test, and time. Of several processes the first alone tests, and returns the outcome.
+
+    `planned` is the job as its sweep composed it, which holds even if the config files have been edited since.
+    """
+    outcome_file = Path(HydraConfig.get().runtime.output_dir, FILE.format(_job_number()))
     try:
-        run = prepare_run(job_of(config))
+        job = job_of(config)  # it also lets the user's parts be imported
+        run = prepare_run(planned or job)
         trainer = make_trainer(run.config.trainer, {}, run.folder, [])
         with ranks.joined(trainer) as team:
             if not team.is_first:
@@ -56,10 +60,15 @@ def execute(config: DictConfig) -> Outcome | None:
             team.send(None)  # SLURM kills a job some time after its first task ends, so the others wait until now
     except Exception as error:
         with suppress(OSError):
-            write_outcome(job_folder, str(error) if isinstance(error, UserError) else first_line(error))
+            write_outcome(outcome_file, str(error) if isinstance(error, UserError) else first_line(error))
         raise
-    write_outcome(job_folder, outcome)
+    write_outcome(outcome_file, outcome)
     return outcome
+
+
+def _job_number() -> int:
+    job = HydraConfig.get().job
+    return 0 if OmegaConf.is_missing(job, "num") else job.num
 
 
 def _follow(run: Run, team: ranks.Ranks) -> None:
@@ -90,8 +99,7 @@ def _lead(run: Run, team: ranks.Ranks, device: torch.device) -> Outcome:
             _train(run, team, build_loggers(run.config.logger, wandb_run), device)
         result = _measure(measurement, result, wandb_run)
     print(summary(result, run.best), flush=True)
-    number = 0 if OmegaConf.is_missing(hydra.job, "num") else hydra.job.num
-    return Outcome(result["validation"][result["objective"]], run.folder, is_finished, number)
+    return Outcome(result["validation"][result["objective"]], run.folder, is_finished, _job_number())
 
 
 @contextmanager

@@ -10,16 +10,19 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import hydra
+import yaml
 from omegaconf import DictConfig
 
 from scnn.engine.hardware import keep_freed_memory
 from scnn.errors import UserError
 from scnn.experiment.config.compose import main_folder
 from scnn.experiment.config.overrides import path_override
+from scnn.experiment.config.schema import Job, RunConfig, typed
 from scnn.experiment.imports import import_training_stack
 from scnn.experiment.outcome import FILE, Outcome, read_outcome
 
 GRACE_SECONDS = 10
+PLANNED_JOB = "SCNN_PLANNED_JOB"  # in the environment of a sweep's job: its `Job`, as YAML
 
 
 class JobProcess:
@@ -32,15 +35,17 @@ class JobProcess:
         folder: Path,
         environment: Mapping[str, str],
         log: Path | None = None,
+        number: int = 0,
     ) -> None:
-        self.folder = folder
+        self.outcome_file = folder / FILE.format(number)
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / FILE).unlink(missing_ok=True)
-        words = [f"--config-path={config_folder}", *overrides, "hydra.mode=RUN", path_override("hydra.run.dir", folder)]
+        self.outcome_file.unlink(missing_ok=True)
+        args = [f"--config-path={config_folder}", *overrides, "hydra.mode=RUN", path_override("hydra.run.dir", folder)]
+        args += [f"hydra.job.num={number}", f"hydra.job.id='{number}'"]
         with ExitStack() as stack:
             output = stack.enter_context(log.open("ab")) if log else None
             self.process = subprocess.Popen(
-                [sys.executable, "-m", __name__, *words],
+                [sys.executable, "-m", __name__, *args],
                 env={**environment, "PYTHONPATH": os.pathsep.join(sys.path), "HYDRA_FULL_ERROR": "1"},
                 stdin=subprocess.PIPE,
                 stdout=output,
@@ -57,7 +62,7 @@ class JobProcess:
         """Wait for the job's end, and return its outcome or its failure. A node other than the first has neither."""
         status = self.process.wait()
         self.close()
-        stored = read_outcome(self.folder)
+        stored = read_outcome(self.outcome_file)
         if stored is None and status:
             return UserError(f"killed by {signal.Signals(-status).name}" if status < 0 else f"exit status {status}")
         return stored
@@ -88,8 +93,9 @@ def _end_with_the_parent() -> None:
 
 
 def _execute(config: DictConfig) -> None:
+    planned = yaml.safe_load(os.environ.get(PLANNED_JOB, ""))
     try:
-        import_training_stack().execute(config)
+        import_training_stack().execute(config, planned and Job(typed(RunConfig, planned["config"]), planned["names"]))
     except (UserError, OSError):  # the parent prints it from the outcome
         sys.exit(1)
     except KeyboardInterrupt:

@@ -3,16 +3,20 @@
 import os
 import time
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
 
+import yaml
 from hydra.core.utils import JobReturn, JobStatus
 from hydra.types import HydraContext
 from omegaconf import DictConfig
 
 from scnn.errors import UserError
+from scnn.experiment.config.compose import Composer
+from scnn.experiment.config.overrides import escaped
 from scnn.experiment.devices import Devices
-from scnn.experiment.job_process import JobProcess
+from scnn.experiment.job_process import PLANNED_JOB, JobProcess
 from scnn.experiment.outcome import SHARED_DEVICE, Outcome
 
 POLL_SECONDS = 0.1
@@ -24,6 +28,7 @@ class _Job(NamedTuple):
     label: str  # the overrides that set it apart from the others
     folder: Path
     device_count: int
+    planned: str  # its composed `Job`, as YAML
 
 
 def launch(
@@ -41,7 +46,9 @@ def launch(
         config.hydra.job.num, config.hydra.job.id = number, str(number)
         label = " ".join(word.lstrip("+") for word in overrides if word not in common)
         folder = Path(config.hydra.sweep.dir, str(config.hydra.sweep.subdir))
-        jobs.append(_Job(number, tuple(overrides), label, folder, devices.needed_by(config.trainer)))
+        config.hydra.run.dir = escaped(str(folder))
+        planned = yaml.safe_dump(asdict(Composer(context.config_loader).job(config, number)))
+        jobs.append(_Job(number, tuple(overrides), label, folder, devices.needed_by(config.trainer), planned))
     outcomes = _run_all(jobs, devices, devices.capacity, sweep)
     if devices.capacity > 1:
         untimed = [job for job in jobs if isinstance(outcome := outcomes[job], Outcome) and not outcome.skipped]
@@ -87,10 +94,9 @@ def _start(job: _Job, taken: list[str], devices: Devices, capacity: int, sweep: 
     log_note = f", log in {log}" if log else ""
     print(f"Job {job.number} ({job.label}): starts on {devices.describe(taken)}{log_note}", flush=True)
     environment = {name: value for name, value in os.environ.items() if name != "WANDB_RUN_ID"}
-    environment |= devices.environment(taken, capacity)
+    environment |= devices.environment(taken, capacity) | {PLANNED_JOB: job.planned}
     if capacity > 1:
         environment[SHARED_DEVICE] = "1"
-    numbering = [f"hydra.job.num={job.number}", f"hydra.job.id='{job.number}'"]
     (config_folder,) = (source.path for source in sweep.hydra.runtime.config_sources if source.provider == "main")
-    overrides = [*sweep.hydra.overrides.hydra, *job.overrides, *numbering]
-    return JobProcess(overrides, config_folder, job.folder, environment, log)
+    overrides = [*sweep.hydra.overrides.hydra, *job.overrides]
+    return JobProcess(overrides, config_folder, job.folder, environment, log, job.number)

@@ -23,7 +23,7 @@ from scnn.tasks import Scores
 
 def describe_run(run: Run) -> Result:
     """Return the fields of result.json that are known before the training."""
-    config, spec, start = run.config, run.spec, run.facts.start
+    config, spec, start = run.config, run.spec, run.facts.init_checkpoint
     spent_before = start.run["spent"] if start else {"frames": 0, "seconds": 0.0}
     areas = run.dataset.boxes("train")[:, 2:4].prod(1)
     return {

@@ -6,7 +6,7 @@ from typing import Self
 from scnn.errors import UserError
 from scnn.files import read_json, write_json
 
-FILE = "outcome.json"
+FILE = ".scnn-outcome-{}.json"  # by the job's number, since the jobs of a sweep may share a folder
 SHARED_DEVICE = "SCNN_SHARED_DEVICE"  # set in the environment of a job that must not time itself
 
 
@@ -29,17 +29,17 @@ class Outcome(float):
         return self.folder / "checkpoints" / "best.ckpt"
 
 
-def write_outcome(job_folder: Path, outcome: Outcome | str) -> None:
+def write_outcome(path: Path, outcome: Outcome | str) -> None:
     """Store an outcome, or the message of a failure."""
     if isinstance(outcome, str):
-        write_json(job_folder / FILE, {"error": outcome})
+        write_json(path, {"error": outcome})
     else:
-        write_json(job_folder / FILE, {"score": float(outcome), **vars(outcome), "folder": str(outcome.folder)})
+        write_json(path, {"score": float(outcome), **vars(outcome), "folder": str(outcome.folder)})
 
 
-def read_outcome(job_folder: Path) -> Outcome | UserError | None:
+def read_outcome(path: Path) -> Outcome | UserError | None:
     """Return what a job has stored, or None if it has stored nothing."""
-    stored = read_json(job_folder / FILE)
+    stored = read_json(path)
     if "error" in stored:
         return UserError(stored["error"])
     return Outcome(stored["score"], Path(stored["folder"]), stored["skipped"], stored["number"]) if stored else None

@@ -63,8 +63,8 @@ class Run:
 
         weights = self.facts.pretrained.path if self.facts.pretrained else None
         module = DetectorModule(spec, loss_settings(self.config), weights, **optimising_settings(self.config))
-        if self.facts.start is not None:
-            module.start_from(self.facts.start)
+        if self.facts.init_checkpoint is not None:
+            module.start_from(self.facts.init_checkpoint)
         return module
 
     def data(self, spec: DetectorSpec, every: int, per_frame_share: float) -> "VideoData":
@@ -102,7 +102,7 @@ def optimising_settings(config: RunConfig) -> dict[str, Any]:
 def starting_detector(spec: DetectorSpec, facts: Facts) -> Detector:
     """Build a detector with the weights that its training starts from."""
     detector = Detector(spec, facts.pretrained.path if facts.pretrained else None)
-    if (start := facts.start) is not None:
+    if (start := facts.init_checkpoint) is not None:
         try:
             load_exactly(detector, start.weights, start.path)
         except UserError as error:
@@ -115,7 +115,7 @@ def prepare_run(job: Job) -> Run:
     facts, machine = Facts(job), Machine.for_trainer(job.config.trainer)
     config = resolve_model(job.config, facts)
     spec = detector_spec(config)
-    dataset, scheme, start = facts.data_for(spec.task), build(spec.scheme, "scheme", kind=Scheme), facts.start
+    dataset, scheme, start = facts.data_for(spec.task), build(spec.scheme, "scheme", kind=Scheme), facts.init_checkpoint
     config = resolve_training(config, dataset, machine)
 
     temporal_terms = [f"loss.{term}" for term in dataset.task.criterion.temporal_terms]

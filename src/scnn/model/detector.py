@@ -69,7 +69,7 @@ class Detector(nn.Module):
         super().__init__()
         self.spec = spec
         self.synchronised = False
-        self.threshold = 0.0  # the least confidence of a visible target; validation chooses it
+        self.threshold = 0.0  # the confidence threshold for a visible target; validation chooses it
         self.ranges: dict[str, Any] = {}  # of its feature maps, by their convolution's name, for int8
         self.task: Task = build(spec.task, "task", kind=Task)
         self.task.check()

@@ -22,7 +22,12 @@ def _caption(family: Family) -> str:
     run = family.example
     choices = run["choices"]
     keys = [] if run["m"] is None else [f"{key}={run[key]}" for key in ("N", "rule", "norm")]
-    keys += [f"head={run['head']}", f"recipe={run['recipe']}", f"max_epochs={choices['trainer.max_epochs']}"]
+    keys += [
+        f"task={run['task']}",
+        f"head={run['head']}",
+        f"recipe={run['recipe']}",
+        f"max_epochs={choices['trainer.max_epochs']}",
+    ]
     keys += [f"engine={run['engine']}", family.departures]
     sentences = [describe_setting(run), f"{run['metric_name']} is {run['metric']}."]
     if run["scheme"] != PAPER_SCHEME:
@@ -92,12 +97,15 @@ def table1(family: Family, suffix: str) -> Table:
     for group, titles in PRESENCE_ROWS.items():
         rows += [measured(title, _nested(group, key)) for key, title in titles.items()]
     rows.append(row("Seeds", lambda cell: str(len(family.cells[cell])), missing="0"))
-    caption = (
-        f"{_caption(family)} {family.about_intervals} Change is against {family.reference}. "
-        "Speed-up is over the per-frame network at its best batch, timed in the same process; frames/s is that ratio "
-        "times the network's mean speed. Frame skipping runs it on every k-th frame, mixing two values of k so that "
-        "it takes the column's time."
-    )
+    notes = {
+        "Change": f"Change is against {family.reference}.",
+        "Speed-up": "Speed-up is over the per-frame network at its best batch, timed in the same process; frames/s is "
+        "that ratio times the network's mean speed.",
+        "Frame skipping at equal speed": "Frame skipping runs it on every k-th frame, mixing two values of k so that "
+        "it takes the column's time.",
+    }
+    row_notes = [notes[title] for title in notes if any(cells[0] == title and any(cells[1:]) for cells in rows)]
+    caption = " ".join(filter(None, [_caption(family), family.about_intervals, *row_notes]))
     if example["data"] == paper.DATA:
         published = published_table1(family, "")
         rows.insert(1, measured("mAP without group", _mean_of_paper_categories))

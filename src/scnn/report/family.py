@@ -30,7 +30,9 @@ class Family:
     def reference(self) -> str:
         """The name of its cells that have no SCNN."""
         scheme = self.example["scheme"]
-        return "the per-frame network" if scheme == PAPER_SCHEME else f"scheme={scheme} without an SCNN"
+        if scheme == PAPER_SCHEME:
+            return "the per-frame network"
+        return f"scheme={scheme}" if self.example["m"] is None else f"scheme={scheme} without an SCNN"
 
     @property
     def about_intervals(self) -> str:

@@ -26,7 +26,8 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list
 def setting_of(result: Result) -> str:
     """Return what the runs of one table share: their data, metric, size and machine."""
     choices = {key: value for key, value in result["choices"].items() if key.startswith(SETTING_CHOICES)}
-    return digest([choices, result["metric"], result["hardware"], result["precision"]])
+    names = [sorted(result["clips"]), sorted(result["categories"])]  # a renamed copy of the data has other ones
+    return digest([choices, names, result["metric"], result["hardware"], result["precision"]])
 
 
 def method_of(result: Result) -> str:

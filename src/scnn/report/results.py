@@ -3,13 +3,14 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from warnings import warn
-
-import pandas as pd
 
 from scnn.errors import UserError, first_line
 from scnn.files import digest
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FORMAT = 2
 BOX_METRIC = "the share of frames with IoU above 0.5"
@@ -80,8 +81,10 @@ def headline(result: Result) -> float:
     return result[result["metric_key"]]
 
 
-def as_frame(results: Sequence[Result]) -> pd.DataFrame:
+def as_frame(results: Sequence[Result]) -> "pd.DataFrame":
     """Make a row of each result. Nested scores get dotted names, such as `categories.bird` and `presence.f1`."""
+    import pandas as pd  # here, since every job reads this module and none needs a table
+
     rows = []
     for result in results:
         row = dict.fromkeys(FIRST_COLUMNS.split())
@@ -93,7 +96,7 @@ def as_frame(results: Sequence[Result]) -> pd.DataFrame:
     return pd.DataFrame(rows, dtype=object)
 
 
-def load_results(outputs: str | Path = "outputs") -> pd.DataFrame:
+def load_results(outputs: str | Path = "outputs") -> "pd.DataFrame":
     """Return a row for each finished run under a folder, and a column for each config key and score.
 
     A value that a run lacks is missing, as `m` is in a per-frame run. A file that cannot be read gives a warning.

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-DETECTED = (255, 60, 40)
-LABELLED = (60, 255, 90)
+DETECTION_COLOUR = (255, 60, 40)
+TARGET_COLOUR = (60, 255, 90)
 CAPTION_ROWS = 6  # that are tried above a box and below it
 
 Rectangle = tuple[float, float, float, float]  # left, top, right, bottom

@@ -39,6 +39,8 @@ def _save_history(trainer: Trainer) -> None:
 class Last(Checkpoint):
     """Saves the end of each epoch, where a training resumes."""
 
+    heading = "validation"
+
     def __init__(self, last: Path) -> None:
         self.last = last
 
@@ -52,7 +54,7 @@ class Last(Checkpoint):
         if not trainer.sanity_checking and trainer.is_global_zero:
             keys = module.detector.task.evaluator.logged_keys
             scores = ", ".join(f"{key} {module.record['validation'][key]:.1f}" for key in keys)
-            print(f"after {module.record['spent']['frames']:,} frames: validation {scores}", flush=True)
+            print(f"after {module.record['spent']['frames']:,} frames: {self.heading} {scores}", flush=True)
 
 
 class BestAndLast(Last):
@@ -80,6 +82,8 @@ class Handover(Last):
 
     Lightning logs a step only after its hooks, so the file gets its name once the training has ended.
     """
+
+    heading = "validation of the pretraining"
 
     def __init__(self, path: Path, last: Path, share: float) -> None:
         self.path, self.last, self.share, self.saved = path, last, share, False

@@ -3,7 +3,7 @@
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,7 +22,6 @@ from scnn.provenance import is_library
 from scnn.targets import build, parameters_of
 
 Item = TypeVar("Item")
-TRIAL_FRAMES = 4
 
 
 def _distinct(items: Iterable[Item], key: Callable[[Item], Any]) -> list[Item]:
@@ -137,10 +136,12 @@ def _rehearse(run: Run) -> None:
 
     segment = next(segment for segment in run.dataset.split["val"] if run.dataset.frames_with_a_target(segment).any())
     start = segment.start + int(run.dataset.frames_with_a_target(segment).nonzero()[0])
-    segment = segment._replace(start=start, stop=min(segment.stop, start + TRIAL_FRAMES))
+    frames_to_skip_in = 2 * module.detector.scheme.context + 1
+    segment = segment._replace(start=start, stop=min(segment.stop, start + frames_to_skip_in))
+    every = 2 if segment.stop - start == frames_to_skip_in else 1
     scorer = Scorer.of(run.dataset, module.detector, Engine("eager", torch.device("cpu"), "float32", run.config.cache))
     with _named_failure(f"{who} cannot score its detections"):
-        prediction = scorer.fitted_to([segment], every=2).predict(segment)
+        prediction = replace(scorer, every=every).predict(segment)
         task.evaluator.logged_scores(scorer.score([prediction]))
         task.evaluator.choose_threshold([prediction])
         scorer.baselines([segment])

@@ -1,4 +1,4 @@
-"""What a config's open values depend on: its data, its starting weights and the machine."""
+"""What a config's `auto` values depend on: its data, its starting weights and the machine."""
 
 import json
 from functools import cache, cached_property
@@ -48,8 +48,8 @@ def _open_dataset(description: str, folder: Path) -> "Dataset":
 _locate = cache(locate)
 
 
-def forget_files() -> None:
-    """Look at the files anew. Until this is called, the jobs of a sweep share what was read."""
+def clear_file_caches() -> None:
+    """Forget the datasets and weights that were opened. Until then, a sweep's jobs share them."""
     _open_dataset.cache_clear()
     _locate.cache_clear()
 
@@ -61,14 +61,14 @@ class Facts:
         self.job, self.config = job, job.config
 
     @cached_property
-    def start(self) -> Checkpoint | None:
-        """The checkpoint of `init=`. That of another variant does not exist before the sweep has run it."""
+    def init_checkpoint(self) -> Checkpoint | None:
+        """The checkpoint that `init=` names. It is None for `init=@VARIANT`, which the sweep has yet to train."""
         init = self.config.init
         return None if init is None or self.job.parent_variant else Checkpoint.read(Path(init).expanduser())
 
     @property
     def weights_name(self) -> str | None:
-        """The backbone's starting weights. `auto` stands for ImageNet's, which fit only the whole width."""
+        """The backbone's starting weights. `auto` stands for ImageNet's, which need a width factor of 1."""
         config, weights = self.config, self.config.backbone.get("weights")
         if weights != "auto":
             return weights
@@ -87,19 +87,23 @@ class Facts:
 
     def data_for(self, task: Description) -> "Dataset":
         """Return the data with a task's targets, less the frames that the starting weights must not be scored on."""
-        from scnn.data.inheritance import inherited
+        from scnn.data.inheritance import frames_seen_by
 
         dataset = self.data.for_task(task)
-        if self.start is not None:
-            dataset = dataset.after(inherited(self.start.run, dataset.description, dataset.cache))
+        if self.init_checkpoint is not None:
+            dataset = dataset.without_leaks_from(
+                frames_seen_by(self.init_checkpoint.run, dataset.description, dataset.cache)
+            )
         dataset.require("train", "val", "test")
         return dataset
 
 
 def task_override(job: Job, label_kind: str | None = None) -> list[str]:
-    """Return the override that `task=auto` stands for. It is a choice of group, since a task brings its defaults."""
+    """Return the override that `task=auto` stands for. It selects a Hydra group, as a task has defaults too."""
     if job.names["task"] != "auto":
         return []
     if label_kind is None:
         label_kind = "box" if job.config.data["_target_"] == DEMO else Facts(job).data.index.kind
-    return ["task=box" if label_kind == "class" else f"task={label_kind}"]  # which then says what classes need
+    if label_kind == "class":  # no built-in task takes classes, and the box task's error says what to do
+        return ["task=box"]
+    return [f"task={label_kind}"]

@@ -22,6 +22,7 @@ WITHOUT_EFFECT = {
     *("recipe.pretrained", "recipe.tuning_lr", "trainer.accelerator", "trainer.log_every_n_steps"),
     *("trainer.enable_progress_bar", "trainer.enable_model_summary"),
 }
+COUNT_OR_SHARE = ("trainer.limit_", "trainer.val_check_interval")  # to Lightning, 1 is one batch and 1.0 is all
 
 
 def _plain(value: Any) -> Any:
@@ -36,7 +37,9 @@ def _plain(value: Any) -> Any:
 def training_choices(config: RunConfig, unused: Collection[str]) -> dict[str, Any]:
     """Return the flat keys that change a training, but for the seed and the `unused`, with digests of its code."""
     sections = {name: value for name, value in asdict(config).items() if name in SECTIONS}
-    values = flatten(_plain(sections))
+    values = {
+        key: value if key.startswith(COUNT_OR_SHARE) else _plain(value) for key, value in flatten(sections).items()
+    }
     choices = {key: value for key, value in values.items() if key not in WITHOUT_EFFECT and key not in unused}
     for part in PARTS:
         if code := users_code(sections[part], part):

@@ -129,8 +129,8 @@ def _size(size: Size, facts: Facts) -> Size:
     """A side that is left open follows the starting checkpoint, or else the footage's shape."""
     if size.height and size.width:
         return size
-    if facts.start is not None and not (size.height or size.width):
-        return replace(size, height=facts.start.spec.height, width=facts.start.spec.width)
+    if facts.init_checkpoint is not None and not (size.height or size.width):
+        return replace(size, height=facts.init_checkpoint.spec.height, width=facts.init_checkpoint.spec.width)
     height, width = input_size(size, [clip.size for clip in facts.data.clips])
     require_range("size.height x size.width", height * width, 64, MOST_PIXELS)
     return replace(size, height=height, width=width)
@@ -142,8 +142,8 @@ def _input(config: RunConfig, facts: Facts) -> str:
         return config.input
     if "input" not in parameters_of(config.scheme, "scheme"):
         return "rgb"
-    if facts.start is not None:
-        return facts.start.spec.scheme.get("input", "rgb")
+    if facts.init_checkpoint is not None:
+        return facts.init_checkpoint.spec.scheme.get("input", "rgb")
     return "change" if config.data.get("root") and facts.data.has_fixed_camera else "rgb"
 
 
@@ -152,10 +152,10 @@ def _pixel_statistics(config: RunConfig, facts: Facts) -> dict[str, list[float]]
     statistics = {}
     for key in ("mean", "std"):
         values = config.backbone.get(key)
-        if values is None and facts.start is None and facts.pretrained is not None:
+        if values is None and facts.init_checkpoint is None and facts.pretrained is not None:
             values = getattr(facts.pretrained, key)
         elif values is None:
-            values = getattr(facts.start.spec if facts.start else DetectorSpec, f"pixel_{key}")
+            values = getattr(facts.init_checkpoint.spec if facts.init_checkpoint else DetectorSpec, f"pixel_{key}")
         elif not isinstance(values, list) or not all(isinstance(value, int | float) for value in values):
             raise UserError(f"backbone.{key} takes three numbers, such as [0.5,0.5,0.5]")
         statistics[key] = list(map(float, values))
@@ -168,5 +168,5 @@ def _settings_from_labels(config: RunConfig, facts: Facts) -> Description:
     if settings_for is None:
         return {}
     settings = settings_for(facts.data.annotations)
-    stored = facts.start.spec.task if facts.start else {}
+    stored = facts.init_checkpoint.spec.task if facts.init_checkpoint else {}
     return {key: stored.get(key, value) for key, value in settings.items()}

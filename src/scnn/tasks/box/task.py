@@ -17,7 +17,7 @@ from scnn.tasks.geometry import in_pixels
 
 
 class Detection(NamedTuple):
-    """One frame's box: its top-left corner and size, in pixels of the frame as a player shows it."""
+    """One frame's box: its top-left corner and size, in pixels of the frame once it is turned upright."""
 
     frame: int
     time: float
@@ -83,12 +83,16 @@ class BoxPresenter(Presenter):
     def draw(
         self, pixels: np.ndarray, recent: Sequence[Detections], threshold: float, target: Tensor | None = None
     ) -> np.ndarray:
-        from scnn.tasks.drawing import DETECTED, LABELLED, with_boxes  # Pillow, which `import scnn` must not need
+        from scnn.tasks.drawing import (  # Pillow, which `import scnn` must not need
+            DETECTION_COLOUR,
+            TARGET_COLOUR,
+            with_boxes,
+        )
 
         size, last = (pixels.shape[1], pixels.shape[0]), recent[-1]
-        boxes = [] if target is None else [(in_pixels(target, size), LABELLED, "")]
+        boxes = [] if target is None else [(in_pixels(target, size), TARGET_COLOUR, "")]
         if last.confidence >= threshold:
-            boxes.append((in_pixels(last.boxes, size), DETECTED, f"{last.confidence:.2f}"))
+            boxes.append((in_pixels(last.boxes, size), DETECTION_COLOUR, f"{last.confidence:.2f}"))
         return with_boxes(pixels, boxes)
 
 

@@ -10,7 +10,7 @@ from typing_extensions import override
 
 from scnn.tasks import Criterion, Term
 from scnn.tasks.geometry import iou
-from scnn.tasks.objects.targets import CLASS, IGNORED, counted
+from scnn.tasks.objects.targets import CLASS, IGNORED, is_scored
 
 SPREAD = 0.1  # the deviation of an object's heat, as a share of its size
 LEAST_SPREAD = 0.4  # in cells
@@ -40,7 +40,7 @@ class ObjectsCriterion(Criterion):
     def match(self, head: Any, raw: Tensor, targets: Tensor, times: Tensor, labelled: Tensor) -> Matched:
         frames, height, width, channels = raw.shape
         targets = _without_spare_rows(targets.flatten(0, 1))
-        is_counted, is_ignored = counted(targets), targets[..., IGNORED] == 1
+        is_counted, is_ignored = is_scored(targets), targets[..., IGNORED] == 1
         targets = targets.nan_to_num(0)
         heat_x, covers_x = _along_axis(targets[..., 0], targets[..., 2], width)
         heat_y, covers_y = _along_axis(targets[..., 1], targets[..., 3], height)

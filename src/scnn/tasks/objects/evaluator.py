@@ -10,7 +10,7 @@ from typing_extensions import override
 
 from scnn.tasks import Evaluator, Metric, Prediction, Scores
 from scnn.tasks.objects.coco import Evaluation, documents
-from scnn.tasks.objects.targets import counted
+from scnn.tasks.objects.targets import is_scored
 from scnn.tasks.presence import best_threshold, percentage, presence
 from scnn.tasks.scores import ClipScore
 
@@ -69,4 +69,4 @@ class ObjectsEvaluator(Evaluator):
 
 def _has_objects(predictions: Sequence[Prediction]) -> Tensor:
     """Tell for each labelled frame whether it has an object that counts."""
-    return torch.cat([counted(labels.targets[labels.labelled]).any(1) for labels, _ in predictions])
+    return torch.cat([is_scored(labels.targets[labels.labelled]).any(1) for labels, _ in predictions])

@@ -1,4 +1,4 @@
-"""Objects as rows, in the video, and in the files that MOT's and COCO's tools read, which count frames from 1."""
+"""Tracked objects as CSV rows, as boxes in a video, and as MOT and COCO files, whose frames count from 1."""
 
 import colorsys
 import json
@@ -16,13 +16,13 @@ from scnn.tasks.base import Opener, Presenter, Writer, confidence_text
 from scnn.tasks.detections import Detections
 from scnn.tasks.geometry import in_pixels
 from scnn.tasks.objects.coco import results_of
-from scnn.tasks.objects.targets import counted
+from scnn.tasks.objects.targets import is_scored
 
 HUE_STEP = 0.618  # the golden ratio, which keeps the colours of neighbouring ids apart
 
 
 class Object(NamedTuple):
-    """One object in one frame: its box's top-left corner and size, in pixels of the frame as a player shows it."""
+    """One object in one frame: its box's top-left corner and size, in pixels of the frame once it is turned upright."""
 
     frame: int
     time: float
@@ -49,20 +49,20 @@ class ObjectsPresenter(Presenter):
         self, frame: int, time: float, detections: Detections, size: tuple[int, int], threshold: float
     ) -> Sequence[Any]:
         rows = []
-        for shown in detections[(detections.confidence >= threshold) & (detections.ids > 0)]:
+        for shown in detections[(detections.confidence >= threshold) & (detections.ids > 0)]:  # 0 is no id yet
             box, label = in_pixels(shown.boxes, size), self.classes[shown.classes]
-            rows.append(Object(frame, time, *box, shown.confidence.item(), 1, int(shown.ids), label))
+            rows.append(Object(frame, time, *box, shown.confidence.item(), visible=1, id=int(shown.ids), label=label))
         return rows
 
     @override
     def draw(
         self, pixels: np.ndarray, recent: Sequence[Detections], threshold: float, target: Tensor | None = None
     ) -> np.ndarray:
-        from scnn.tasks.drawing import LABELLED, with_boxes  # Pillow, which `import scnn` must not need
+        from scnn.tasks.drawing import TARGET_COLOUR, with_boxes  # Pillow, which `import scnn` must not need
 
         size = (pixels.shape[1], pixels.shape[0])
-        labelled: Any = [] if target is None else target[counted(target)]
-        boxes = [(in_pixels(row, size), LABELLED, "") for row in labelled]
+        ground_truth: Any = [] if target is None else target[is_scored(target)]
+        boxes = [(in_pixels(row, size), TARGET_COLOUR, "") for row in ground_truth]
         for row in self.records(0, 0, recent[-1], size, threshold):
             red, green, blue = (round(255 * value) for value in colorsys.hsv_to_rgb(row.id * HUE_STEP % 1, 0.85, 1))
             boxes.append(((row.x, row.y, row.w, row.h), (red, green, blue), f"{row.label} {row.id}"))
@@ -74,7 +74,10 @@ class ObjectsPresenter(Presenter):
 
     @contextmanager
     def _coco_results(self, path: Path) -> Iterator[Writer]:
-        """Write the faint detections too, which AP needs. The list is closed after each frame, in case of a kill."""
+        """Write COCO's list of results, with the detections below the threshold too, which AP needs.
+
+        The closing bracket is written again after each frame, so that an interrupted run leaves valid JSON.
+        """
         images, rows = count(1), count()
         with path.open("w", encoding="utf-8") as file:
 

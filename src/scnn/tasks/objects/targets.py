@@ -6,6 +6,6 @@ CLASS = 4  # after the box's four columns; -1 is a class that the detector does 
 IGNORED = 5
 
 
-def counted(targets: Tensor) -> Tensor:
+def is_scored(targets: Tensor) -> Tensor:
     """Tell for each row [..., K] whether it is an object that counts, and neither padding nor an ignored region."""
     return targets[..., IGNORED] == 0

@@ -14,7 +14,7 @@ from scnn.tasks.objects.criterion import ObjectsCriterion
 from scnn.tasks.objects.evaluator import ObjectsEvaluator
 from scnn.tasks.objects.head import CentreHead
 from scnn.tasks.objects.presenter import ObjectsPresenter
-from scnn.tasks.objects.targets import counted
+from scnn.tasks.objects.targets import is_scored
 from scnn.tasks.objects.tracker import ObjectsTracker
 
 UNNAMED = "object"
@@ -78,11 +78,11 @@ class ObjectsTask(Task):
 
     @override
     def has_target(self, targets: Tensor) -> Tensor:
-        return counted(targets).any(1)
+        return is_scored(targets).any(1)
 
     @override
     def boxes(self, targets: Tensor) -> Tensor:
-        return targets[counted(targets)][:, :4]
+        return targets[is_scored(targets)][:, :4]
 
     @override
     def notes(self, clips: Sequence[Annotations]) -> list[str]:

@@ -22,7 +22,7 @@ class PointPresenter(BoxPresenter):
         """Draw dots for the earlier points, and a ring for the last, which leaves the target itself visible."""
         from PIL import Image, ImageDraw  # which `import scnn` must not need
 
-        from scnn.tasks.drawing import DETECTED, LABELLED
+        from scnn.tasks.drawing import DETECTION_COLOUR, TARGET_COLOUR
 
         image = Image.fromarray(pixels)
         draw, line = ImageDraw.Draw(image), max(1, round(max(image.size) / 640))
@@ -33,9 +33,9 @@ class PointPresenter(BoxPresenter):
         *earlier, last = recent
         for age, point in enumerate(earlier, 1):
             if point.confidence >= threshold:
-                draw.circle(centre(point.boxes), line * (0.5 + 1.5 * age / len(recent)), fill=DETECTED)
+                draw.circle(centre(point.boxes), line * (0.5 + 1.5 * age / len(recent)), fill=DETECTION_COLOUR)
         if target is not None and not target[0].isnan():
-            draw.circle(centre(target), 8 * line, outline=LABELLED, width=line)
+            draw.circle(centre(target), 8 * line, outline=TARGET_COLOUR, width=line)
         if last.confidence >= threshold:
-            draw.circle(centre(last.boxes), 6 * line, outline=DETECTED, width=line)
+            draw.circle(centre(last.boxes), 6 * line, outline=DETECTION_COLOUR, width=line)
         return np.asarray(image)
