@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 from wandb.proto import wandb_internal_pb2
 
@@ -143,3 +144,7 @@ def jobs(*overrides, config_dir=None):
     clear_file_caches()
     composer, given = Composer.of(config_dir), Arguments.parse(overrides, is_training=True).overrides
     return [planned.job for planned in plan(composer, composer.compose(list(map(first_value, given))), given)]
+
+
+def rows(folder):
+    return np.loadtxt(folder / "boxes.csv", delimiter=",", skiprows=1, ndmin=2)

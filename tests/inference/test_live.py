@@ -18,7 +18,7 @@ from socketserver import StreamRequestHandler, TCPServer
 import av
 import numpy as np
 import pytest
-from commands import ROOT, call, refusal, wait_for
+from commands import ROOT, call, refusal, rows, wait_for
 from footage import write_yuv
 
 import scnn
@@ -30,10 +30,6 @@ from scnn.video import live
 from scnn.video.decoding import read_video
 
 FRAMES = demo.render("car", 7, 40)[0]
-
-
-def rows(folder):
-    return np.loadtxt(folder / "boxes.csv", delimiter=",", skiprows=1, ndmin=2)
 
 
 @pytest.fixture

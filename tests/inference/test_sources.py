@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from commands import call, refusal
+from commands import call, refusal, rows
 from footage import write_images, write_video, write_yuv
 
 from scnn.data import demo
@@ -14,10 +14,6 @@ from scnn.video.decoding import read_video
 from scnn.video.frames import read_arrays, resize
 
 FRAMES = demo.render("car", 7, 40)[0]
-
-
-def rows(folder):
-    return np.loadtxt(folder / "boxes.csv", delimiter=",", skiprows=1, ndmin=2)
 
 
 @pytest.fixture

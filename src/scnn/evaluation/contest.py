@@ -13,7 +13,7 @@ from scnn.engine import pipelines
 from scnn.engine.engine import Engine
 from scnn.engine.runner import Runner
 from scnn.evaluation.memory import peak_megabytes
-from scnn.evaluation.timing import Candidate, fastest, finalists, race
+from scnn.evaluation.timing import Candidate, fastest, finalists, race, ranked
 from scnn.model.detector import Detector, Forward
 from scnn.schemes.streaming import Frame
 
@@ -67,14 +67,14 @@ def forward_pass(name: str, engine: Engine, pipeline: Forward, snippets: Tensor)
 def _at_batches(
     name: str, engine: Engine, pipeline: Forward, frames: Tensor, span: int, batches: Sequence[int]
 ) -> list[Candidate]:
-    """Try a pipeline at growing batches. Keep the smallest and the fastest, so that the others' memory is freed."""
+    """Try a pipeline at growing batches. Keep the smallest and the two fastest, and so free the others' memory."""
     tried: list[Candidate] = []
     for count in sorted({max(1, batch // span) * span for batch in batches}):
         snippets = snippets_from(frames, count, span)
         tried.append(forward_pass(name, engine, pipeline, snippets))
         if (count >= 16 and min(tried[-1].seconds) > SLOW_CALL_SECONDS) or _fills_the_gpu(pipeline, snippets):
             break
-    return [tried[0], fastest(tried[1:])] if len(tried) > 2 else tried
+    return [tried[0], *ranked(tried[1:])[:2]]
 
 
 def _fills_the_gpu(pipeline: Forward, snippets: Tensor) -> bool:
@@ -186,7 +186,7 @@ def run_contest(
         tried = []
         for name, pipeline in _baseline_pipelines(per_frame, engine, exhaustive).items():
             tried += _at_batches(name, engine, pipeline, frames, span, (1, *_batches(engine)))
-        batched = fastest(tried)
+        batched, *runners_up = ranked(tried)[:2]  # both race on: a slow moment must not weaken the baseline
         single = fastest([candidate for candidate in tried if candidate.frames == span])
 
         def is_baseline(detector: Detector) -> bool:
@@ -199,7 +199,7 @@ def run_contest(
             detector: batched if is_baseline(detector) else _best_pass(detector, engine, frames, batch_frames)
             for detector in dict(settings)
         }
-        baselines = {best: as_timed(Setting(per_frame), best) for best in dict.fromkeys([batched, single])}
+        baselines = {best: as_timed(Setting(per_frame), best) for best in dict.fromkeys([batched, *runners_up, single])}
         timed = [
             None
             if is_baseline(setting.detector) and setting.every == 1
@@ -209,7 +209,7 @@ def run_contest(
         others = [] if peers is None else peers(per_frame, snippets_from(frames, BATCHES["cpu"][-1], span))
         leaders = finalists([peer.warmed_up() for peer in others])
         race([*filter(None, timed), *baselines.values(), single, *leaders], rounds)
-    winner = max(baselines, key=lambda best: baselines[best].fps)  # the first trials may have been too few to tell
+    winner = max(baselines, key=lambda best: baselines[best].fps)
     best_passes = [passes[one.detector] if rival else winner for one, rival in zip(settings, timed, strict=True)]
     return Contest(
         passes,

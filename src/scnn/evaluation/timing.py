@@ -78,8 +78,13 @@ def finalists(candidates: Sequence[Candidate]) -> list[Candidate]:
     return sorted(candidates, key=lambda candidate: min(candidate.seconds) / candidate.frames)[:FINALISTS]
 
 
-def fastest(candidates: Sequence[Candidate]) -> Candidate:
-    """Race the finalists briefly, and return the winner."""
+def ranked(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """Race the finalists briefly, and return them with the fastest first."""
     if len(leaders := finalists(candidates)) > 1:
         race(leaders, 2)
-    return finalists(leaders)[0]
+    return finalists(leaders)
+
+
+def fastest(candidates: Sequence[Candidate]) -> Candidate:
+    """Return the winner of a brief race."""
+    return ranked(candidates)[0]
