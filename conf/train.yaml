@@ -59,6 +59,7 @@ data:
   id: null
   first_frame: null
   predictions: false
+  compress: false
 
 scoring:
   every: []

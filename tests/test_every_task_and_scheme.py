@@ -25,7 +25,7 @@ COMBINATIONS = [(task, name) for task in ("box", "point", "objects") for name in
 def test_they_work_together(task, scheme, cache):
     (run,) = runs(f"task={task}", *TINY.split(), *SCHEMES[scheme].split(), f"outputs={cache}")
     module, data = run.module(run.spec), run.data(run.spec, every=1, per_frame_share=0)
-    module.batch_losses(data.on_after_batch_transfer(data.sampler[Step(0, shuffled=False)], 0))["loss"].backward()
+    module.batch_losses(data.augmented(data.sampler[Step(0, shuffled=False)]))["loss"].backward()
     assert all(weight.grad.isfinite().all() for weight in module.parameters())
     assert all(next(network.backbone.parameters()).grad.any() for network in module.detector.networks.values())
 

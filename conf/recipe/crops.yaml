@@ -13,3 +13,4 @@ tuning_epochs: 1
 batch_frames: 32
 batch_snippets: 1
 per_frame_share: 0.95
+validation_frames: 2048

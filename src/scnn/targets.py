@@ -16,7 +16,7 @@ HYDRA_KEYS = ("_target_", "_args_", "_partial_", "_convert_", "_recursive_")
 # Whole names only: a prefix would let `torchvision.models.resnet.torch.load` through.
 BUILT_IN_PARTS = re.compile(r"scnn\.(network\.backbones|tasks\.\w+|schemes)")
 # Listed here, since importing their module to ask it would cost every prediction a second.
-BUILT_IN_DATASETS = re.compile(r"scnn\.data\.sources\.(dac|demo|uav123|videos)")
+BUILT_IN_DATASETS = re.compile(r"scnn\.data\.sources\.(dac|demo|sky|uav123|videos)")
 DEMO = "scnn.data.sources.demo"
 UNTRUSTED = "untrusted "  # no import path has a space
 TORCH_PARTS = {"torch.nn": "Module", "torch.optim": "Optimizer", "torch.optim.lr_scheduler": "LRScheduler"}

@@ -60,7 +60,7 @@ class Entry:
     numbers: tuple[int, ...] = ()  # frame numbers, where they skip
     frame_rate: float = 30.0  # a video file has its own times
     read_labels: Callable[[Shape], Labels] | None = None  # in place of `read_boxes`, for all that a table can say
-    split: int = 0  # its place among the splits, where a list gives it
+    split: int = 0  # its place among the splits, where the dataset or a list gives it
     sizes_vary: bool = False  # whether its images may differ in size
 
     def __post_init__(self) -> None:

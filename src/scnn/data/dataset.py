@@ -13,8 +13,9 @@ import torch
 from torch import Tensor
 
 from scnn.data import splits
+from scnn.data.cache import FrameCache
 from scnn.data.camera import moving_camera_share
-from scnn.data.clip import Entry, Listing, Problems
+from scnn.data.clip import Entry, Listing, Problems, evenly_spaced
 from scnn.data.index import Index, LabelOptions, read_index
 from scnn.data.lineage import Lineage, earlier_splits, lineage_of, merged, respecting
 from scnn.data.splits import Segment
@@ -25,7 +26,8 @@ from scnn.targets import DEMO, Description, build, offered
 from scnn.tasks import ClipLabels, Task
 from scnn.tasks.labels import LABEL_KINDS
 
-COMMON_KEYS = ("name", "split", "label", "id", "first_frame", "predictions")  # the others are the target's arguments
+# The other `data.*` keys are the target's arguments.
+COMMON_KEYS = ("name", "split", "label", "id", "first_frame", "predictions", "compress")
 
 
 def _list_sequences(source: Description, predictions: Any, cache: Path) -> Listing:
@@ -138,6 +140,25 @@ class Dataset:
         histories = earlier_splits(self.clips, self.ancestry)
         unseen = [np.where(before >= splits.TEST, splits.TEST, splits.LEFT_OUT) for before, _ in histories]
         return splits.segments_of(self.clips, unseen)["test"]
+
+    def sample(self, split: str, frames: int, piece_frames: int) -> list[Segment]:
+        """Return evenly spaced pieces of a split with about so many frames, or all of a split that is no larger."""
+        if splits.count_frames(self.split[split]) <= frames:
+            return self.split[split]
+        pieces = [
+            Segment(clip, first, min(first + piece_frames, stop))
+            for clip, start, stop in self.split[split]
+            for first in range(start, stop, piece_frames)
+            if self.clips[clip].labelled[first : min(first + piece_frames, stop)].any()
+        ]
+        pieces.sort(key=lambda piece: not self.frames_with_a_target(piece).any())  # so that rare targets are drawn too
+        return sorted(evenly_spaced(pieces, math.ceil(frames / piece_frames)))
+
+    def frames(self, height: int | None, width: int | None) -> FrameCache:
+        """Return the clips' frames at this size, or at their own. They are decoded on first use."""
+        if not isinstance(compress := self.description.get("compress", False), bool):
+            raise UserError(f"data.compress must be true or false, not {compress!r}")
+        return FrameCache(self.clips, height, width, self.cache, compress)
 
     def steps_per_epoch(self, frames_per_step: int) -> int:
         """Count the steps in which training draws as many frames as it has."""

@@ -7,22 +7,20 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 from pytorch_lightning import LightningDataModule, Trainer
-from torch import Tensor
 from torch.utils import data
 from typing_extensions import override
 
-from scnn.data import crops
 from scnn.data.augmentation import Augmentation
-from scnn.data.cache import FrameCache
+from scnn.data.batch import Augment, Batch, augmented
 from scnn.data.dataset import Dataset
 from scnn.data.lineage import Lineage
-from scnn.data.sampler import Batch, Sampler, Step
+from scnn.data.sampler import Sampler, Step
+from scnn.data.splits import Segment
 from scnn.model.spec import DetectorSpec
 from scnn.targets import build
 
-Augment = Callable[[Tensor, Tensor, int], tuple[Tensor, Tensor]]  # frames, targets and a seed to frames and targets
+PIECE_FRAMES = 32  # the least adjacent frames in each piece of a sample for validation
 
 
 class _Steps(data.DistributedSampler):
@@ -43,8 +41,8 @@ def _unchanged(item: Any) -> Any:
 class VideoData(LightningDataModule):
     """Hands out a `Batch` for each training step, and a segment's number for each validation or test step.
 
-    The loader's workers read the frames, and extract each snippet's sources by ICA. Augmentation runs on the training
-    device, since a GPU outruns any number of workers that do it in floating point. Batches are those of each device.
+    The loader's workers read the frames, extract each snippet's sources by ICA, and augment them. Batches are those
+    of each device.
     """
 
     def __init__(
@@ -61,16 +59,18 @@ class VideoData(LightningDataModule):
         crop: int | None = None,  # the side of the crops that are cut from shuffled frames
         crop_snippets: bool = False,  # whether they are cut from snippets too
         noise: float = 0.0,  # sensor noise on training and validation frames, in grey levels
+        validation_frames: int | None = None,  # about as many as a validation runs on; None is all of them
     ) -> None:
         super().__init__()
         self.dataset = dataset.for_task(spec.task)
-        self.cache = FrameCache(dataset.clips, spec.height, spec.width, dataset.cache)
+        self.cache = dataset.frames(spec.height, spec.width)
         scheme = build(spec.scheme, "scheme")
         self.sampler = Sampler(
             self.dataset, self.cache, batch_frames, batch_snippets, scheme, every, crop, crop_snippets, noise
         )
-        self.every, self.per_frame_share, self.augment = every, per_frame_share, augment or Augmentation()
-        self.seed, self.workers = seed, workers
+        self.augmented = partial(augmented, augment=augment or Augmentation(), has_boxes=self.dataset.task.has_boxes)
+        self.every, self.per_frame_share, self.seed, self.workers = every, per_frame_share, seed, workers
+        self.validation_frames = validation_frames
         self.steps_taken = 0
 
     def respect(self, lineage: Lineage) -> None:
@@ -109,15 +109,22 @@ class VideoData(LightningDataModule):
             self.sampler,
             batch_size=None,
             sampler=_Steps(count, steps),
-            collate_fn=_unchanged,
+            collate_fn=self.augmented,
             num_workers=self.workers,
             persistent_workers=self.workers > 0,
             pin_memory=trainer.strategy.root_device.type == "cuda",
         )
 
+    def segments(self, split: str) -> list[Segment]:
+        """Return the segments that a validation or a test runs on."""
+        if split != "val" or self.validation_frames is None:
+            return self.dataset.split[split]
+        piece_frames = max(PIECE_FRAMES, 2 * self.sampler.scheme.context * self.every)
+        return self.dataset.sample("val", self.validation_frames, piece_frames)
+
     def _segment_numbers(self, split: str) -> data.DataLoader:
         trainer: Any = self.trainer
-        numbers: Any = range(len(self.dataset.split[split]))
+        numbers: Any = range(len(self.segments(split)))
         sampler: Any = data.DistributedSampler(numbers, trainer.world_size, trainer.global_rank, shuffle=False)
         return data.DataLoader(numbers, batch_size=None, sampler=sampler, collate_fn=_unchanged)
 
@@ -131,31 +138,9 @@ class VideoData(LightningDataModule):
 
     @override
     def on_after_batch_transfer(self, batch: Batch | int, dataloader_idx: int) -> Batch | int:
-        if isinstance(batch, int):
-            return batch
-        self.steps_taken += 1
-        # A view places its windows itself, so they keep their place and scale.
-        in_place = replace(self.augment, shift=0, scale=0) if isinstance(self.augment, Augmentation) else self.augment
-        views = {name: _augmented(windows, in_place, None) for name, windows in batch.views.items()}
-        if self.dataset.task.has_boxes:
-            return _augmented(batch, self.augment, self.sampler.crop_side(batch.shuffled))._replace(views=views)
-        no_boxes = torch.full((*batch.times.shape, 4), torch.nan, device=batch.times.device)
-        return _augmented(batch._replace(targets=no_boxes), self.augment, None)._replace(targets=batch.targets)
-
-
-def _augmented(batch: Batch, augment: Augment, crop: int | None) -> Batch:
-    """The background goes along as one more frame, without a target."""
-    frames, targets, count = batch.frames, batch.targets, batch.frames.shape[1]
-    if batch.background is not None:
-        frames = torch.cat([frames, batch.background], 1)
-        targets = torch.cat([targets, torch.full_like(targets[:, :1], torch.nan)], 1)
-    if crop and isinstance(augment, Augmentation):
-        augment = partial(augment, margin=(frames.shape[-1] - crop) // 2)
-    frames, targets = augment(frames, targets, batch.seed)
-    if crop:
-        frames, targets = crops.trimmed(frames, targets, crop)
-    background = None if batch.background is None else frames[:, count:]
-    return batch._replace(frames=frames[:, :count], targets=targets[:, :count], background=background)
+        if isinstance(batch, Batch):
+            self.steps_taken += 1
+        return batch
 
 
 def _planned_steps(trainer: Trainer, steps_per_epoch: int) -> int:

@@ -27,7 +27,7 @@ class CachedFrame:
     noise: float
 
     def _read(self, cache: FrameCache) -> Tensor:
-        pixels = torch.from_numpy(cache.read(self.clip, [self.number])[0])
+        pixels = torch.from_numpy(cache.read(self.clip, range(self.number, self.number + 1))[0])
         if not self.noise:
             return pixels
         seeded = torch.Generator().manual_seed(self.clip * 1_000_003 + self.number)  # all methods get the same noise

@@ -1,6 +1,5 @@
 """A training step's frames, drawn from its seed alone, so that a resumed run sees what an unbroken one would."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ from torch import Tensor
 from torch.utils import data
 
 from scnn.data import crops
+from scnn.data.batch import Batch
 from scnn.data.cache import FrameCache
 from scnn.data.dataset import Dataset
 from scnn.schemes import Sampling, Scheme
@@ -18,21 +18,8 @@ from scnn.schemes.sampling import View
 from scnn.targets import build
 
 FRAMES_FOR_A_SNIPPET = 16  # the whole frames that a scheme with shorter examples takes in a snippet's place
+SOURCE_ROW_STEP = 4  # the sources of a cropped snippet are found in every so many rows of its whole frames
 WINDOWS_FOR_A_FRAME = 2  # a view's batch against `batch_frames`, since its windows cost less
-
-
-class Batch(NamedTuple):
-    """B examples of n adjacent frames. Shuffled frames have n = 1."""
-
-    frames: Tensor  # [B, n, 3, H, W], from 0 to 255
-    targets: Tensor  # [B, n, ...]
-    times: Tensor  # [B, n]
-    labelled: Tensor  # [B, n]
-    seed: int
-    shuffled: bool
-    background: Tensor | None = None  # [B, 1, 3, H, W]: the mean of the snippet around the frames, for `input=change`
-    sources: Tensor | None = None  # [B, n, m]: what ICA extracted from each snippet, for an SCNN
-    views: Mapping[str, "Batch"] = {}
 
 
 class Step(NamedTuple):
@@ -46,7 +33,7 @@ class _Pick(NamedTuple):
     """Frames of one training segment, by their numbers in it."""
 
     segment: int
-    frames: slice
+    frames: range
 
 
 @dataclass(eq=False)
@@ -93,41 +80,43 @@ class Sampler(data.Dataset):
         self.visible_frames = [np.flatnonzero(self.dataset.task.has_target(labels.targets)) for labels in self.labels]
         self.weights = np.array(list(map(len, self.labelled_frames)))
 
-    def crop_side(self, shuffled: bool) -> int | None:
-        """Return the side of a step's crops, or None for whole frames, which sources must be found in."""
-        crops_snippets = self.crop_snippets and self.sampling.find_sources is None
-        return self.crop if shuffled or crops_snippets else None
-
     def __getitem__(self, step: Step) -> Batch:
-        random, side = np.random.default_rng(step.seed), self.crop_side(step.shuffled)
+        random = np.random.default_rng(step.seed)
+        crop = self.crop if step.shuffled or self.crop_snippets else None
         if step.shuffled:
             picks = self._pick(self.batch_frames, 1, random)
         else:
             length = self._example_length(self.sampling.example_frames, random)
-            picks = self._pick(self._example_count(is_cropped=bool(side)), length, random)
+            picks = self._pick(self._example_count(is_cropped=bool(crop)), length, random)
         targets, times, labelled = self._labels_of(picks)
-        videos = [self._frames_of(self.cache, pick.segment) for pick in picks]
-        surroundings = [self._snippet_around(pick, random) for pick in picks] if self.sampling.background_frames else []
+        examples = [self._read(self.cache, pick) for pick in picks]
+        around = [self._snippet_around(pick, random) for pick in picks] if self.sampling.background_frames else []
+        snippets = [self._read(self.cache, pick) for pick in around]
 
         regions: list[Any] = [()] * len(picks)
-        if side:
+        if crop:
             moving = [
-                crops.moving_place(video[pick.frames.start], video[snippet][random.choice([0, -1])], random)
-                for video, pick, snippet in zip(videos, picks, surroundings, strict=False)
+                crops.moving_place(example[0], snippet[random.choice([0, -1])], random)
+                for example, snippet in zip(examples, snippets, strict=False)
             ]
-            regions, targets = crops.choose_regions(targets, self.cache.shape, side, moving, random)
+            regions, targets = crops.choose_regions(targets, self.cache.shape, crop, moving, random)
 
-        noisy = [_Noisy(video, self.noise, random) for video in videos]
-        frames = _images([video[pick.frames, *at] for video, pick, at in zip(noisy, picks, regions, strict=True)])
-        means = [_mean(video[snippet, *at]) for video, snippet, at in zip(noisy, surroundings, regions, strict=False)]
+        def cut(videos: list[np.ndarray]) -> list[np.ndarray]:
+            return [_Noisy(video, self.noise, random)[:, *at] for video, at in zip(videos, regions, strict=False)]
+
+        frames, sources = _images(cut(examples)), None
+        if self.sampling.find_sources and not step.shuffled:  # in whole frames, as a prediction finds them
+            whole = _images([example[:, ::SOURCE_ROW_STEP] for example in examples]) if crop else frames
+            sources = _sources(self.sampling, whole, step.seed)
         return Batch(
             frames,
             targets,
             times,
             labelled,
             *step,
-            background=_images(means) if means else None,
-            sources=_sources(self.sampling, frames, step.seed),
+            background=_images(list(map(_mean, cut(snippets)))) if snippets else None,
+            sources=sources,
+            crop=crop,
             views={name: self._windows(name, view, step, random) for name, view in self.scheme.views.items()},
         )
 
@@ -150,29 +139,28 @@ class Sampler(data.Dataset):
         for segment in random.choice(len(weights), count, p=weights / weights.sum()):
             first = random.choice(self.labelled_frames[segment]) - self.every * random.integers(length)
             first = int(np.clip(first, 0, self.lengths[segment] - extent))
-            picks.append(_Pick(segment, slice(first, first + extent, self.every)))
+            picks.append(_Pick(segment, range(first, first + extent, self.every)))
         return picks
 
     def _labels_of(self, picks: list[_Pick]) -> tuple[Tensor, Tensor, Tensor]:
-        picked = [(self.labels[segment], frames) for segment, frames in picks]
+        picked = [(self.labels[segment], slice(frames.start, frames.stop, frames.step)) for segment, frames in picks]
         return (
             torch.stack([labels.targets[frames] for labels, frames in picked]),
             torch.stack([labels.times[frames] for labels, frames in picked]),
             torch.stack([labels.labelled[frames] for labels, frames in picked]),
         )
 
-    def _frames_of(self, cache: FrameCache, segment: int) -> np.ndarray:
-        clip, start, stop = self.segments[segment]
-        return cache.mapped(clip)[start:stop]
+    def _read(self, cache: FrameCache, pick: _Pick) -> np.ndarray:
+        clip, start, stop = self.segments[pick.segment]
+        return cache.view(clip, range(start, stop)[pick.frames.start : pick.frames.stop : pick.frames.step])
 
-    def _snippet_around(self, pick: _Pick, random: np.random.Generator) -> slice:
+    def _snippet_around(self, pick: _Pick, random: np.random.Generator) -> _Pick:
         """Choose a snippet that holds the picked frames, anywhere in it."""
-        length, picked = self.sampling.background_frames, range(pick.frames.stop)[pick.frames]
+        length, picked = self.sampling.background_frames, pick.frames
         in_step = range(picked.start % self.every, self.lengths[pick.segment], self.every)
         lead = int(random.integers(length - len(picked) + 1))
         start = max(0, min(in_step.index(picked.start) - lead, len(in_step) - length))
-        snippet = in_step[start : start + length]
-        return slice(snippet.start, snippet.stop, self.every)
+        return _Pick(pick.segment, in_step[start : start + length])
 
     def _windows(self, name: str, view: View, step: Step, random: np.random.Generator) -> Batch:
         """Draw a view's batch. After pretraining it has snippets, even if the view looks at their frames one by one."""
@@ -185,10 +173,9 @@ class Sampler(data.Dataset):
         picks, examples = [], []
         for segment in random.choice(len(weights), count, p=weights / weights.sum()):
             first = int(random.choice(starts[segment]))
-            picks.append(pick := _Pick(segment, slice(first, first + extent, self.every)))
-            originals = self._frames_of(self.cache.originals, segment)[pick.frames]
-            noisy = [_Noisy(frame, self.noise, random) for frame in originals]
-            examples.append(view.example(noisy, self.labels[segment].targets[pick.frames].numpy(), random))
+            picks.append(pick := _Pick(segment, range(first, first + extent, self.every)))
+            noisy = [_Noisy(frame, self.noise, random) for frame in self._read(self.cache.originals, pick)]
+            examples.append(view.example(noisy, self.labels[segment].targets.numpy()[pick.frames], random))
         windows = _images([pixels for pixels, _ in examples])
         targets = torch.from_numpy(np.stack([boxes for _, boxes in examples]))
         _, times, labelled = self._labels_of(picks)

@@ -8,6 +8,7 @@ from scnn.data import demo as one_target
 from scnn.data import demo_objects
 from scnn.data.clip import Listing
 from scnn.data.readers import dac as dac_layout
+from scnn.data.readers import sky as sky_layout
 from scnn.data.readers import uav123 as uav123_layout
 from scnn.data.readers import videos as videos_layout
 from scnn.errors import UserError, require_range
@@ -38,6 +39,13 @@ def dac(root: str | None = None) -> Listing:
 def uav123(root: str | None = None) -> Listing:
     """List the sequences of UAV123 or of its edition with 10 frames a second."""
     return _find("uav123", uav123_layout.find, root)
+
+
+def sky(cache: Path, root: str | None = None) -> Listing:
+    """List the clips of one flying target. They are downloaded to `cache`, unless `root` names a copy."""
+    if root is None:
+        sky_layout.download(cache / "sky")
+    return _find("sky", sky_layout.find, root or str(cache / "sky"))
 
 
 def demo(cache: Path, clips: int = 300, root: None = None, scene: str = "box") -> Listing:

@@ -21,7 +21,7 @@ BOUNDARIES = (0.70, 0.85)
 LONGEST_STEP = 3  # DAC drops single frame numbers as a rule; a longer step is a cut
 AUTO = "auto"
 ENOUGH_VIDEOS = 10  # with fewer, validation and test would each rest on one video
-METHODS = {"time": "same videos, later frames", "video": "held-out videos"}
+METHODS = {"time": "same videos, later frames", "video": "held-out videos", "own": "held-out clips"}
 
 
 class Segment(NamedTuple):
@@ -48,7 +48,7 @@ def resolved(clips: Sequence[Clip], method: str) -> str:
 
 
 def assign(clips: Sequence[Clip], method: str) -> list[np.ndarray]:
-    """Return each frame's place in SPLITS, for each clip. `method` is `time`, `video`, or the path of a list."""
+    """Return each frame's place in SPLITS, for each clip. `method` is one of METHODS, or the path of a list."""
     if method == "time":
         return _by_time(clips)
     numbers = _by_video(clips) if method == "video" else [clip.entry.split for clip in clips]
@@ -122,7 +122,7 @@ def _fields(line: str) -> list[str]:
 def from_list(entries: Sequence[Entry], path: Path) -> list[int]:
     """Read each sequence's split from lines of `name,split`. A name is a sequence's or a video's."""
     if not path.is_file():
-        raise UserError(f"data.split must be auto, time, video or a list file, and {path} is no file")
+        raise UserError(f"data.split must be auto, time, video, own or a list file, and {path} is no file")
     named: dict[str, list[int]] = {}
     for index, entry in enumerate(entries):
         for name in {entry.name, entry.video, entry.name.rpartition("/")[2]}:

@@ -16,6 +16,7 @@ from scnn.data.splits import Segment
 from scnn.engine.engine import Engine
 from scnn.engine.runner import Runner
 from scnn.evaluation.contest import Footage
+from scnn.evaluation.motion import scores_by_motion
 from scnn.model.detector import Detector
 from scnn.tasks import Detections, Prediction, Scores
 
@@ -42,7 +43,7 @@ class Scorer:
     @classmethod
     def of(cls, dataset: Dataset, detector: Detector, engine: Engine) -> "Scorer":
         """Make a scorer that runs the detector on every frame."""
-        cache = FrameCache(dataset.clips, detector.spec.height, detector.spec.width, engine.cache)
+        cache = dataset.frames(detector.spec.height, detector.spec.width)
         return cls(dataset, cache, Runner(detector, engine, FRAMES_PER_CALL))
 
     @property
@@ -72,8 +73,10 @@ class Scorer:
         return Prediction(self.dataset.labels(segment), detections)
 
     def score(self, predictions: Sequence[Prediction]) -> Scores:
-        """Score predictions at the detector's threshold."""
-        return self.detector.task.evaluator.score(predictions, self.detector.threshold)
+        """Score predictions at the detector's threshold, as a whole and by the target's motion."""
+        task, threshold = self.detector.task, self.detector.threshold
+        scores = task.evaluator.score(predictions, threshold)
+        return replace(scores, details=scores.details | {"motion": scores_by_motion(task, predictions, threshold)})
 
     def baselines(self, segments: Sequence[Segment]) -> dict[str, dict[str, float]]:
         """Return the scores of the task's trivial baselines, as result.json has them."""
@@ -88,7 +91,7 @@ class Scorer:
         for clip, start, stop in segments[:: max(1, len(segments) // SAMPLES)][:SAMPLES]:
             stop = min(stop, start + self.detector.scheme.context * self.every)
             labels, detections = self.predict(Segment(clip, start, stop))
-            pixels = self.cache.read(clip, [start])[0]
+            pixels = self.cache.read(clip, range(start, start + 1))[0]
             drawn = presenter.draw(pixels, [detections[0]], self.detector.threshold, labels.targets[0])
             images.append((drawn, f"{labels.clip}, frame {start}"))
         return images

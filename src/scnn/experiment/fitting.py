@@ -10,7 +10,6 @@ from pytorch_lightning import Callback, Trainer, seed_everything
 from pytorch_lightning.loggers import Logger
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
-from scnn.data.cache import FrameCache
 from scnn.data.clip import evenly_spaced
 from scnn.data.replay import replay
 from scnn.engine.calibration import ADJACENT_FRAMES, calibrate
@@ -120,7 +119,7 @@ def tune(run: Run, start: ResumePoint, loggers: Sequence[Logger]) -> dict[str, f
 def add_calibration(run: Run, device: torch.device) -> None:
     """Add to the best checkpoint what int8 needs, from the middle of some training clips."""
     detector, dataset, clips = run.read_best().detector().to(device), run.dataset, []
-    cache = FrameCache(dataset.clips, run.spec.height, run.spec.width, run.config.cache)
+    cache = dataset.frames(run.spec.height, run.spec.width)
     context = detector.scheme.context
     for segment in evenly_spaced(dataset.split["train"], CALIBRATION_CLIPS):
         start = max(segment.start, (segment.start + segment.stop - context) // 2)

@@ -34,7 +34,7 @@ def describe_run(run: Run) -> Result:
         "seed": config.seed,
         "pixels": f"{spec.width}x{spec.height}",
         "target_pixels": (areas.median().item() * spec.width * spec.height) ** 0.5 if len(areas) else None,
-        "channels": config.size.channels,
+        "channels": spec.backbone.get("channel_factor"),
         "variant": config.sweep.variant,
         "init": config.init,
         "init_frames": spent_before["frames"],
@@ -119,7 +119,7 @@ class Measurement:
     def accuracy(self) -> Result:
         """Score the best checkpoint, by the path that `scnn evaluate` takes."""
         run, scorer, evaluator = self.run, self.scorer, self.run.dataset.task.evaluator
-        result = describe_run(run) | scorer.describe() | read_json(run.training_record)
+        result = describe_run(run) | scorer.describe() | scorer.detector.backbone_cost() | read_json(run.training_record)
         result |= self._score(scorer, "test").as_result(evaluator.metric)
         result |= {
             "choices": run.choices | self.choices,
@@ -140,7 +140,8 @@ class Measurement:
         point = {"every": scorer.every, "N": described["N"], "m": described["m"]}
         for name, (split, noise) in trials.items():
             scores = self._score(scorer, split, noise)
-            point[name] = evaluator.logged_scores(scores) | {"clips": scores.as_result(evaluator.metric)["clips"]}
+            stored = scores.as_result(evaluator.metric)
+            point[name] = evaluator.logged_scores(scores) | {"clips": stored["clips"], "motion": stored["motion"]}
         return point
 
     def timed(self, result: Result) -> Result:

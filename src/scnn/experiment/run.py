@@ -85,6 +85,7 @@ class Run:
             crop=recipe.crop,
             crop_snippets=recipe.crop_snippets,
             noise=recipe.noise,
+            validation_frames=recipe.validation_frames,
         )
 
 

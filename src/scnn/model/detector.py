@@ -144,6 +144,11 @@ class Detector(nn.Module):
         """The most that arithmetic allows as a speed-up over the per-frame network."""
         return self.scheme.ceiling_for(self._count_multiplications)
 
+    def backbone_cost(self) -> dict[str, int]:
+        """Count the backbone's parameters, and its multiplications for one pass on a whole frame."""
+        parameters = sum(parameter.numel() for parameter in self.backbone.parameters())
+        return {"parameters": parameters, "multiplications": round(self._count_multiplications().total)}
+
     def describe(self, every: int = 1) -> dict[str, Any]:
         """Return its fields in result.json, for when it detects on every k-th frame."""
         latency = (self.scheme.latency + self.task.tracker.latency + 1) * every - 1

@@ -12,10 +12,10 @@ from pytorch_lightning import LightningModule
 from torch import Tensor
 from typing_extensions import override
 
+from scnn.data.batch import Batch
 from scnn.data.lineage import Lineage
 from scnn.data.module import VideoData
 from scnn.data.replay import replay
-from scnn.data.sampler import Batch
 from scnn.errors import UserError
 from scnn.evaluation.scoring import FRAMES_PER_CALL, within
 from scnn.model import checkpoint
@@ -172,7 +172,7 @@ class DetectorModule(LightningModule):
     def _run_segment(self, split: str, number: int) -> None:
         """Run a segment as a prediction would, and note the main network's loss on the way."""
         data, stages = self.data, self.detector.stages
-        segment = data.dataset.split[split][number]
+        segment = self.segments[number]
         labels = data.dataset.labels(segment._replace(start=0))  # it may be run among the frames before it
         loss_sum, frame_count = 0.0, 0
 
@@ -202,7 +202,7 @@ class DetectorModule(LightningModule):
         """Score and log the segments of all processes. Validation also chooses the threshold."""
         results, dataset, evaluator = self.segment_results.compute(), self.data.dataset, self.detector.task.evaluator
         self.segment_results.reset()
-        segments = [dataset.split[split][result.segment] for result in results]
+        segments = [self.segments[result.segment] for result in results]
         if not any(dataset.frames_with_a_target(segment).any() for segment in segments):  # as in a sanity check
             return dict.fromkeys((*evaluator.logged_keys, "frames"), 0.0)
         predictions = [
@@ -221,6 +221,11 @@ class DetectorModule(LightningModule):
     @override
     def on_validation_epoch_start(self) -> None:
         self.detector.threshold = 0.0
+        self.segments = self.data.segments("val")
+
+    @override
+    def on_test_epoch_start(self) -> None:
+        self.segments = self.data.segments("test")
 
     @override
     def validation_step(self, segment: int, _: int) -> None:

@@ -111,15 +111,14 @@ def _check_training_settings(configs: Sequence[RunConfig]) -> None:
 
 def _prepare_data(runs: Sequence[Run]) -> None:
     """Cache the frames, which finds corrupt images now and builds the cache once."""
-    from scnn.data.cache import FrameCache
     from scnn.data.progress import console
 
     for note in dict.fromkeys(note for run in runs for note in run.dataset.notes):
         console.print(f"Note: {note}")
     for run in _distinct(runs, lambda run: [run.config.data, run.spec.height, run.spec.width, run.spec.scheme]):
-        FrameCache(run.dataset.clips, run.spec.height, run.spec.width, run.config.cache)
+        run.dataset.frames(run.spec.height, run.spec.width)
         if build(run.spec.scheme, "scheme").views:
-            FrameCache(run.dataset.clips, None, None, run.config.cache)
+            run.dataset.frames(None, None)
 
 
 def _rehearse(run: Run) -> None:
@@ -132,7 +131,7 @@ def _rehearse(run: Run) -> None:
     module, data = run.module(run.spec), run.data(run.spec, every=1, per_frame_share=0)
     data.sampler.batch_frames, data.sampler.batch_snippets = 2, 1
     with _named_failure(f"{who} cannot take a training step"), torch.no_grad():
-        module.batch_losses(data.on_after_batch_transfer(data.sampler[Step(0, shuffled=False)], 0))  # type: ignore[arg-type]
+        module.batch_losses(data.augmented(data.sampler[Step(0, shuffled=False)]))
 
     segment = next(segment for segment in run.dataset.split["val"] if run.dataset.frames_with_a_target(segment).any())
     start = segment.start + int(run.dataset.frames_with_a_target(segment).nonzero()[0])
@@ -148,7 +147,9 @@ def _rehearse(run: Run) -> None:
     with _named_failure(f"{who} cannot present its detections"):
         labels, first = prediction.labels, prediction.detections[0]
         task.presenter.records(0, 0.0, first, labels.size, 0.0)
-        task.presenter.draw(scorer.cache.read(segment.clip, [start])[0], [first], 0.0, labels.targets[0])
+        task.presenter.draw(
+            scorer.cache.read(segment.clip, range(start, start + 1))[0], [first], 0.0, labels.targets[0]
+        )
 
 
 @contextmanager

@@ -22,6 +22,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from scnn.errors import UserError, first_line
+from scnn.experiment.config.facts import trains_on_gpu
 from scnn.experiment.config.overrides import key_of
 from scnn.experiment.config.schema import Job, RunConfig, Scnn, typed
 
@@ -64,10 +65,16 @@ def allow_imports(*folders: str | Path | None) -> None:
     sys.path.extend(path for path in paths if path not in sys.path)
 
 
+def _by_device(on_cpu: Any, on_gpu: Any, *, _root_: DictConfig) -> Any:
+    """Resolve `${by_device:ON_CPU,ON_GPU}` in a config file."""
+    return on_gpu if trains_on_gpu(_root_.trainer.accelerator) else on_cpu
+
+
 def main_folder(config_dir: Path | None) -> str:
     """Set Hydra up for a `--config-dir`, and return the folder that it must search first."""
     if config_dir is not None and not config_dir.is_dir():
         raise UserError(f"--config-dir {config_dir} is not a folder")
+    OmegaConf.register_new_resolver("by_device", _by_device, replace=True)
     Plugins.instance().register(ConfigFolder)
     Plugins.instance().register(BuiltInConfigs)
     allow_imports(config_dir)

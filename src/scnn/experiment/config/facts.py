@@ -17,6 +17,11 @@ if TYPE_CHECKING:  # it takes a second to import, which a mistyped key should no
     from scnn.data.dataset import Dataset
 
 
+def trains_on_gpu(accelerator: str) -> bool:
+    """Tell what `trainer.accelerator` comes to on this machine."""
+    return accelerator != "cpu" and (gpu_count() > 0 or accelerator != "auto")
+
+
 class Machine(NamedTuple):
     """Where a run trains."""
 
@@ -27,8 +32,7 @@ class Machine(NamedTuple):
     @classmethod
     def for_trainer(cls, settings: dict[str, Any]) -> "Machine":
         """Look at this machine in the light of the `trainer.*` keys."""
-        accelerator, devices = settings["accelerator"], settings["devices"]
-        on_gpu = accelerator != "cpu" and (gpu_count() > 0 or accelerator != "auto")
+        on_gpu, devices = trains_on_gpu(settings["accelerator"]), settings["devices"]
         if isinstance(devices, list):
             devices = len(devices)
         elif str(devices) in ("auto", "-1"):

@@ -17,7 +17,16 @@ PARTS = ("backbone", "head", "task", "scheme", "loss", "data", "augment", "callb
 SECTIONS = (*PARTS, "scnn", "size", "input", "detect_every")
 # These act only through the keys that were resolved from them, or on nothing but the display.
 WITHOUT_EFFECT = {
-    *("backbone.imagenet", "data.name", "data.root", "data.split", "size.name", "size.stride", "size.pixels"),
+    *(
+        "backbone.imagenet",
+        "data.name",
+        "data.root",
+        "data.split",
+        "data.compress",
+        "size.name",
+        "size.stride",
+        "size.pixels",
+    ),
     *("recipe.name", "recipe.epochs", "recipe.tuning_epochs", "recipe.steps", "recipe.gpu_steps"),
     *("recipe.pretrained", "recipe.tuning_lr", "trainer.accelerator", "trainer.log_every_n_steps"),
     *("trainer.enable_progress_bar", "trainer.enable_model_summary"),

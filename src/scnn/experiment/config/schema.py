@@ -49,6 +49,7 @@ class Recipe:
     crop: int | None = None
     crop_snippets: bool = False
     noise: float = 0.0
+    validation_frames: int | None = None
     steps: int = 2000
     gpu_steps: int = 20000
     name: str = ""
@@ -184,7 +185,7 @@ RANGES = {
     (0, 1): "recipe.per_frame_share",
     (0.01, 16): "size.channels",
     (8, 4096): "size.height size.width recipe.crop",
-    (1, 10**9): "recipe.steps recipe.gpu_steps size.pixels",
+    (1, 10**9): "recipe.steps recipe.gpu_steps recipe.validation_frames size.pixels",
     (1, 4096): "size.hidden head.stride recipe.batch_snippets detect_every sweep.jobs_per_device",
     (2, 65536): "recipe.batch_frames",
     (0, 2**32 - 1): "seed",
