@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint zoo
+.PHONY: setup demo tables test lint zoo
 
 setup: .venv/.installed
 
@@ -12,6 +12,11 @@ setup: .venv/.installed
 
 demo: setup
 	$(BIN)/python train.py
+
+# ARGS takes further overrides, such as ARGS=data.root=FOLDER. After a break, the same command goes on.
+tables: setup
+	$(BIN)/python train.py experiment=table1 data=sky wandb.group=tables $(ARGS)
+	$(BIN)/python train.py experiment=table1 data=sky wandb.group=tables backbone=resnet18 seed=1,2 $(ARGS)
 
 test: setup
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal

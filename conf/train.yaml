@@ -88,6 +88,7 @@ sweep:
   variants: {}
   only_for: {}
   variant: null
+  label: null
   launch: null
 
 hydra:
@@ -99,4 +100,4 @@ hydra:
     name: train
     config:
       override_dirname:
-        exclude_keys: [sweep.launch, wandb.group]
+        exclude_keys: [sweep.label, sweep.launch, wandb.group]

@@ -4,7 +4,7 @@ name: loss_weights
 project: scnn
 method: bayes
 run_cap: 40
-metric: {name: validation/mean_iou, goal: maximize}
+metric: {name: val/mean_iou, goal: maximize}
 parameters:
   data: {value: dac}
   data.root: {value: data/dac}

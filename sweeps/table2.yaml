@@ -3,7 +3,7 @@ program: train.py
 name: table2
 project: scnn
 method: grid
-metric: {name: validation/mean_iou, goal: maximize}
+metric: {name: val/mean_iou, goal: maximize}
 parameters:
   data: {value: dac}
   data.root: {value: data/dac}

@@ -42,6 +42,7 @@ QUICK = [
     "recipe.batch_snippets=2",
     "trainer.max_epochs=1",
     "trainer.accelerator=cpu",
+    "workers=0",
 ]
 
 
@@ -120,12 +121,14 @@ def wandb_runs(outputs):
     runs = []
     for path in sorted(outputs.glob("wandb/offline-run-*/*.wandb")):
         run = {"config": {}, "summary": {}, "history": {}, "exit_code": None, "files": path.parent / "files"}
+        run["artifacts"] = []
         for record in _records(path):
             if record.HasField("run"):
                 run |= {"id": record.run.run_id, "name": record.run.display_name, "group": record.run.run_group}
                 run["job_type"] = record.run.job_type
             if record.metric.glob_name == "*":
                 run["x_axis"] = record.metric.step_metric
+            run["artifacts"] += [(record.artifact.type, entry.path) for entry in record.artifact.manifest.contents]
             if record.HasField("exit"):
                 run["exit_code"] = record.exit.exit_code
             run["config"] |= values([*record.run.config.update, *record.config.update])

@@ -9,6 +9,7 @@ import torch
 from hypothesis import settings
 
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", ORT_DISABLE_TELEMETRY="1", OMP_NUM_THREADS="1")
+os.environ["TORCHINDUCTOR_VEC_ISA_OK"] = "1"  # or torch.compile first builds a trial program for each instruction set
 torch.set_num_threads(1)
 gc.set_threshold(50_000)  # configs and traced graphs are very many small objects
 # Under nohup or in the background these are ignored, and the tests' processes would inherit that.

@@ -1,11 +1,9 @@
 # @package _global_
-# Two of Table 1's runs, so nothing is trained after experiment=table1.
-defaults:
-  - override /scnn: moments
-
+# Three of Table 1's runs, so nothing is trained after experiment=table1.
 hydra:
   mode: MULTIRUN
   sweeper:
     params:
       backbone: vgg16
+      scnn.rule: projection,moments
       scnn.m: null,14

@@ -31,6 +31,10 @@ class UserError(ValueError):
         super().__init__(without_secrets(message))
 
 
+class Incompatible(UserError):
+    """Values that may each be right, and do not go together. A sweep leaves such a cell of its grid out."""
+
+
 def first_line(error: BaseException) -> str:
     """Return the first line of an error's message, or its class's name if it has none."""
     return (str(error).strip() or type(error).__name__).splitlines()[0]

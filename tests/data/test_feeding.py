@@ -40,13 +40,42 @@ def test_the_cache_is_built_once_and_again_when_a_source_changes(opened, tmp_pat
     with ThreadPoolExecutor(3) as pool:
         caches = [future.result()[1] for future in [pool.submit(opened) for _ in range(3)]]
     assert capsys.readouterr().err.count("70 frames need") == 1
-    assert all(cache.read(0, [0, 59])[:, 0, 0, 0].tolist() == [1, 60] for cache in caches)
+    assert all(cache.read(0, range(0, 60, 59))[:, 0, 0, 0].tolist() == [1, 60] for cache in caches)
     Image.new("RGB", (32, 24), "white").save(tmp_path / "data/short/img/2.png")
     (tmp_path / "cache/frames/.left.part").touch()
-    assert opened()[1].read(1, [1]).min() == 255
+    assert opened()[1].read(1, range(1, 2)).min() == 255
     assert "10 frames need" in capsys.readouterr().err
     assert len(list((tmp_path / "cache/frames").glob("*.rgb"))) == 2 and not list(tmp_path.rglob("*.part"))
     assert sorted((tmp_path / "data").rglob("*")) == sources
+
+
+def test_a_compressed_cache_gives_the_same_frames_and_is_made_again_if_cut_short(cache, tmp_path):
+    clips = Dataset({"_target_": "scnn.data.sources.demo", "clips": 12}, cache).clips[:2]
+    raw, compressed = (FrameCache(clips, 40, 48, tmp_path, compress) for compress in (False, True))
+    path = compressed.files[1].path
+    path.write_bytes(path.read_bytes()[:-100])
+    compressed = FrameCache(clips, 40, 48, tmp_path, compress=True)
+    for frames in (range(len(clips[1])), range(5, 20, 3)):
+        np.testing.assert_array_equal(compressed.read(1, frames), raw.read(1, frames))
+
+
+def test_validation_takes_a_sample_of_a_large_split(cache):
+    dataset = Dataset({"_target_": "scnn.data.sources.demo", "clips": 12}, cache)
+    pieces = dataset.sample("train", frames=64, piece_frames=16)
+    assert len({piece.clip for piece in pieces}) == 4 and all(piece.stop - piece.start <= 16 for piece in pieces)
+    assert {piece.clip for piece in pieces} <= {segment.clip for segment in dataset.split["train"]}
+    assert dataset.sample("val", frames=10_000, piece_frames=16) == dataset.split["val"]
+
+
+def test_a_cropped_snippet_has_the_sources_of_its_whole_frames(cache):
+    dataset = Dataset({"_target_": "scnn.data.sources.demo", "clips": 12}, cache)
+    whole, cropped = (
+        Sampler(dataset, dataset.frames(96, 96), 9, 3, Snippet(m=2), 1, crop, crop_snippets=True)[Step(0, False)]
+        for crop in (None, 32)
+    )
+    assert cropped.frames.shape == (3, 16, 3, 48, 48) and torch.equal(cropped.times, whole.times)
+    overlap = (cropped.sources.mT @ whole.sources / 16).square().sum((1, 2)) / 2  # 1 if they span the same plane
+    assert overlap.min() > 0.98
 
 
 def test_a_full_disk_is_refused_before_writing(opened, monkeypatch):
@@ -91,7 +120,8 @@ def test_the_datamodule_extracts_each_snippets_sources_by_ica(cache):
     data = VideoData(dataset, spec_of(BACKBONES["vgg11"], 32, m=4), batch_snippets=3, per_frame_share=0)
     data.trainer = Trainer(accelerator="cpu", max_epochs=1, logger=False, enable_checkpointing=False)
     batch = next(iter(data.train_dataloader()))
-    independent, principal = (scnn.extract(batch.frames, 4, ica=ica, seed=batch.seed).sources for ica in (True, False))
+    frames = data.sampler[Step(batch.seed, False)].frames  # before their augmentation
+    independent, principal = (scnn.extract(frames, 4, ica=ica, seed=batch.seed).sources for ica in (True, False))
     torch.testing.assert_close(batch.sources.float(), independent, atol=1e-3, rtol=0)
     assert batch.sources.shape == (3, 16, 4) and (batch.sources.abs() - principal.abs()).abs().max() > 0.1
 
@@ -108,7 +138,7 @@ def test_augmentation_moves_boxes_with_the_pixels_and_a_snippet_as_one():
     frames[:, :, 20:40, 30:54] = 255
     moved, boxes = Augmentation()(frames.movedim(-1, 2), torch.tensor([0.35, 0.375, 0.2, 0.25]).repeat(12, 2, 1), 1)
     assert torch.equal(moved[:, 0], moved[:, 1]) and (boxes[:, 0, 0] > 0.5).any()
-    for image, box in zip(moved[:, 0].mean(1), boxes[:, 0], strict=True):
+    for image, box in zip(moved[:, 0].float().mean(1), boxes[:, 0], strict=True):
         places = (image > 128).nonzero().flip(1).float()
         low, high = places.amin(0), places.amax(0) + 1
         wanted = torch.cat([(low + high) / 2, high - low])

@@ -89,7 +89,7 @@ def test_the_tables_experiments(tmp_path):
     table1 = jobs("experiment=table1", "backbone=vgg16")
     assert all(job.config in [other.config for other in table1] for job in jobs("experiment=table2"))
     real = jobs("experiment=table2", "data=dac", f"data.root={tmp_path}", "seed=0,1", "backbone.weights=null")
-    assert len(real) == 4
+    assert [job.config.scnn["rule"] for job in real] == ["projection"] * 4 + ["moments"] * 4
     config = real[-1].config
     assert (config.size.height, config.size.channels) == (224, 1)
     assert (config.scnn["rule"], config.scnn["norm"]) == ("moments", "batch")
@@ -102,6 +102,15 @@ def test_a_sweep_over_m_brings_its_per_frame_network():
     assert sizes("scnn.m=8,14", "seed=0,1") == [None, None, 8, 8, 14, 14]
     assert sizes("scnn.m=8,14", "sweep.baseline=false") == [8, 14]
     assert sizes("scnn.m=8", "seed=0,1") == [8, 8]
+
+
+def test_an_impossible_cell_is_left_out_and_swept_values_name_the_runs(tmp_path, capsys):
+    found = runs(*QUICK, "scnn.m=4,8", "scnn.N=8,16", "loss.iou=0,1", f"outputs={tmp_path}")
+    assert "scnn.m=8 scnn.N=8 loss.iou=0 is left out" in capsys.readouterr().out
+    cells = ("m4-N8", "m4-N16", "m8-N16")
+    assert [run.name for run in found] == [
+        f"resnet18-{cell}-moments-seed0-loss.iou={iou}" for cell in cells for iou in (0, 1)
+    ]
 
 
 def test_real_footage_gets_its_shape_crops_a_schedule_and_a_way_on_without_a_download(elsewhere, monkeypatch):
@@ -165,11 +174,15 @@ def test_the_commands_that_a_wandb_agent_would_run(name, tmp_path, monkeypatch):
     points = list(itertools.product(*axes))
     found = [job.config for words in (points[0], points[-1]) for job in jobs(*words, "backbone.weights=null")]
     if sweep["method"] == "bayes":
-        assert sweep["metric"]["name"] == "validation/mean_iou"
+        assert sweep["metric"]["name"] == "val/mean_iou"
         assert found[0].loss["coord"] == sweep["parameters"]["loss.coord"]["max"]
     else:
         experiment = jobs(
-            f"experiment={name}", "data=dac", f"data.root={found[0].data['root']}", "backbone.weights=null"
+            f"experiment={name}",
+            "data=dac",
+            f"data.root={found[0].data['root']}",
+            "backbone.weights=null",
+            "scnn.rule=moments",
         )
         assert found == [replace(job.config, sweep=found[0].sweep) for job in (experiment[0], experiment[-1])]
         values = [dict(word.split("=") for word in words) for words in points]

@@ -48,24 +48,40 @@ def test_a_failing_job_before_a_good_one_and_what_wandb_records(tmp_path):
     assert [(run["config"]["recipe.lr"], run["exit_code"]) for run in jobs] == [(1e30, 1), (0.001, 0)]
     first = jobs[1]
     assert (first["name"], first["config"]["backbone"], first["config"]["scnn.m"]) == (
-        "resnet18-m8-N16-moments-seed0",
+        "resnet18-m8-N16-moments-seed0-recipe.lr=0.001",
         "resnet18",
         8,
     )
-    assert first["summary"]["map"] == finished[0.001]["map"]
-    assert first["summary"]["validation/mean_iou"] == finished[0.001]["validation"]["mean_iou"]
+    assert first["summary"]["test/map"] == finished[0.001]["map"]
+    assert first["summary"]["val/mean_iou"] == finished[0.001]["validation"]["mean_iou"]
     assert {"train/coord", "train/fit", "train/conf", "train/iou", "val/map", "val/loss", "lr", "data_wait"} <= set(
         first["history"]
     )
-    assert first["x_axis"] == "trainer/global_step" and "presence/f1" in first["summary"]
+    assert first["x_axis"] == "trainer/global_step" and "test/presence/f1" in first["summary"]
     assert list(first["files"].glob("media/images/test/samples*"))
     (path,) = report["files"].glob("media/table/table1_[0-9]*")
     table = json.loads(path.read_text())
     cells = dict(zip(table["columns"], table["data"][0], strict=True))
-    assert cells["resnet18 m=8"].split()[0] in {f"{result['map']:.1f}" for result in finished.values()}
-    assert (cells["Model"], report["exit_code"]) == ("mAP", 0)
+    assert (cells["mAP"], cells["Frames/s"]) == pytest.approx((first["summary"]["test/map"], first["summary"]["fps"]))
+    assert (cells["Model"], report["exit_code"]) == ("resnet18 m=8", 0)
+    assert first["artifacts"] == [("model", "best.ckpt")]
     (path,) = report["files"].glob("media/table/conclusions_*")
     assert "m=8 runs at" in path.read_text()
+
+
+def test_a_reused_run_joins_the_sweeps_group_once_and_all_share_one_per_frame_speed(tmp_path):
+    words = [*QUICK, "trainer.log_every_n_steps=1", f"outputs={tmp_path}"]
+    call("train", *words)
+    for _ in range(2):
+        call("train", *words, "hydra/launcher=basic", "scnn.m=null,8", "-m")
+    alone, *swept = (run for run in wandb_runs(tmp_path) if run["job_type"] == "train")
+    assert not alone["group"] and [run["config"]["scnn.m"] for run in swept] == [None, 8]
+    per_frame, reused = swept
+    assert reused["group"] == per_frame["group"] != "" and reused["summary"]["test/map"] == alone["summary"]["test/map"]
+    assert reused["history"]["train/loss"] == pytest.approx(alone["history"]["train/loss"])
+    assert reused["summary"]["fps"] / per_frame["summary"]["fps"] == pytest.approx(reused["summary"]["speedup"])
+    marks = list(curve(results(tmp_path)[0], "pretraining").values())
+    assert marks == [1] * 5 + [0] * 2
 
 
 def test_a_killed_sweep_resumes_and_ends_as_an_unbroken_one(tmp_path, capfd):
@@ -219,7 +235,7 @@ def test_a_launcher_plugin_runs_the_jobs(tmp_path):
 
 
 def test_table_2_on_the_dac_sample(tmp_path, real_data):
-    data = ["data=dac", f"data.root={real_data / 'layouts/dac'}", "size=demo"]
+    data = ["data=dac", f"data.root={real_data / 'layouts/dac'}", "size=demo", "scnn.rule=moments"]
     call(
         "train",
         "experiment=table2",

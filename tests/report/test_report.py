@@ -1,13 +1,16 @@
 import csv
+import itertools
 import json
 
 import pytest
 from commands import call, refusal
 
 import scnn
+from scnn.report.building import build_report
 from scnn.report.frontier import Frontier
 from scnn.report.intervals import estimate
-from scnn.report.table import Table, to_csv, to_latex, to_markdown
+from scnn.report.latex import to_latex
+from scnn.report.table import Table, to_csv, to_markdown
 
 STATISTICAL = {"scnn.N": 16, "scnn.rule": "moments", "scnn.norm": "batch"}
 
@@ -143,6 +146,37 @@ def test_one_per_frame_run_serves_both_rules(tmp_path, add):
         == table(tmp_path, "table1-2")["mAP"]["resnet18 per-frame"]
         == "70.0"
     )
+
+
+def test_whatever_was_swept_names_the_tables_and_rows_and_gets_a_plot(tmp_path, add):
+    for backbone, span, weight in itertools.product(("resnet18", "vgg11"), (8, 16), (0, 1)):
+        scores = {"map": span + weight, "clips": clips(span + weight, span + weight)}
+        add(4, {"scnn.N": span, "loss.iou": weight}, backbone=backbone, N=span, **scores)
+    built = build_report(tmp_path)
+    titles = {table.title for table in built.tables if table.name.split("-")[0] == "table1"}
+    assert titles == {
+        f"Table 1: accuracy and speed, scnn.N={span} loss.iou={weight}" for span in (8, 16) for weight in (0, 1)
+    }
+    tables = {table.name: table.as_numbers() for table in built.tables}
+    assert len(tables["methods"]) == 8 and len(tables["motion"]) == 8
+    assert all(
+        row["mAP"] == row["scnn.N"] + row["loss.iou"] == pytest.approx(row["mAP low"]) for row in tables["methods"]
+    )
+    assert [row["Backbone"] for row in tables["backbones"] if row["Parameters (M)"] > 0] == ["vgg11", "resnet18"]
+    assert {"by_backbone", "by_scnn_N", "by_loss_iou"} == {path.stem for path in tmp_path.glob("report/by_*.pdf")}
+
+
+def test_a_sweep_over_the_size_is_compared_too(tmp_path, add):
+    for channels in (0.25, 0.5):
+        add(8, {"size.channels": channels, "backbone.channel_factor": channels}, channels=channels)
+    (methods,) = (table for table in build_report(tmp_path).tables if table.name == "methods")
+    assert [row["size.channels"] for row in methods.as_numbers()] == [0.25, 0.5] and "width x" not in methods.caption
+
+
+def test_a_wide_and_long_table_is_cut_to_fit_latexs_page():
+    cell = estimate([(1, [clips(40, 80)])]).text("+")
+    text = to_latex(Table("t", "T", "", ["Model", *map(str, range(9))], [[f"row {n}", *[cell] * 9] for n in range(40)]))
+    assert text.count(r"\begin{table*}") == 4 and text.count("+60.0") == 9 * 40
 
 
 def test_dacs_group_is_shown_apart(tmp_path, add):

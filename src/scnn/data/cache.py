@@ -87,4 +87,4 @@ class FrameCache:
 
     def read(self, clip: int, frames: range) -> np.ndarray:
         """Return frames of a clip as uint8 [n, H, W, 3], in memory of their own."""
-        return np.require(self.view(clip, frames), requirements="OW")
+        return np.require(self.view(clip, frames), requirements=["OWNDATA", "WRITEABLE"])

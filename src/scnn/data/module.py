@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import cv2
 import numpy as np
 from pytorch_lightning import LightningDataModule, Trainer
 from torch.utils import data
@@ -36,6 +37,10 @@ class _Steps(data.DistributedSampler):
 
 def _unchanged(item: Any) -> Any:
     return item
+
+
+def _start_worker(_: int) -> None:
+    cv2.setNumThreads(0)  # a forked process lacks the threads of its parent's pool
 
 
 class VideoData(LightningDataModule):
@@ -111,6 +116,7 @@ class VideoData(LightningDataModule):
             sampler=_Steps(count, steps),
             collate_fn=self.augmented,
             num_workers=self.workers,
+            worker_init_fn=_start_worker,
             persistent_workers=self.workers > 0,
             pin_memory=trainer.strategy.root_device.type == "cuda",
         )

@@ -19,8 +19,6 @@ from scnn.model.detector import Detector, Forward
 
 ENGINES = ("auto", "compiled", "eager", "kernels", "inductor")
 PRECISIONS = ("auto", "float32", "bfloat16", "int8")
-# What `engine=compiled` asks for. The GPU kernels have never run on a GPU, so there they must be named.
-FAST_ENGINE = {"cpu": "kernels", "cuda": "inductor"}
 
 
 def settled(name: str, precision: str, device: torch.device) -> tuple[str, str]:
@@ -29,7 +27,7 @@ def settled(name: str, precision: str, device: torch.device) -> tuple[str, str]:
     if name == "auto":
         name = "compiled" if on_gpu or which(os.environ.get("CXX", "c++")) else "eager"
     if name == "compiled":
-        name = FAST_ENGINE[device.type]
+        name = "kernels"
     if precision == "auto":  # a CPU's plain layers are the reference
         precision = "bfloat16" if (on_gpu or name != "eager") and has_bfloat16(device) else "float32"
     return name, precision

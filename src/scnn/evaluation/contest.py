@@ -144,19 +144,21 @@ class Contest:
     single_frame: Candidate  # the same at one frame a call
     peer: Candidate | None  # the fastest other runtime, if they were asked
 
-    def speeds(self) -> list[dict[str, Any]]:
-        """Return each setting's fields in result.json."""
+    def speeds(self, per_frame_fps: float | None = None) -> list[dict[str, Any]]:
+        """Return each setting's fields in result.json, scaled so that the baseline runs at `per_frame_fps`."""
+        scale = 1.0 if per_frame_fps is None else per_frame_fps / self.baseline.fps
         return [
             {
-                "fps": candidate.fps,
+                "fps": scale * candidate.fps,
+                "timed_fps": candidate.fps,
                 "fps_spread": candidate.spread,
                 "batch_frames": batch,
-                "per_frame_fps": self.baseline.fps,
+                "per_frame_fps": scale * self.baseline.fps,
                 "per_frame_spread": self.baseline.spread,
                 "per_frame_batch": self.baseline_pass.frames,
                 "baseline": self.baseline.name,
                 "speedup": candidate.fps / self.baseline.fps,
-                "single_frame_fps": self.single_frame.fps,
+                "single_frame_fps": scale * self.single_frame.fps,
                 "speedup_single_frame": candidate.fps / self.single_frame.fps,
             }
             for candidate, batch in zip(self.timed, self.batches, strict=True)

@@ -87,6 +87,7 @@ def pretrain(run: Run, start: ResumePoint, loggers: Sequence[Logger]) -> None:
     assert folder is not None
     saving = Handover(folder / HANDOVER, folder / "last.ckpt", run.config.recipe.per_frame_share)
     trainer, module = _prepare(run, spec, folder, saving)
+    module.is_pretraining = True
     trainer.loggers = [*loggers, History(folder / METRICS, start.rows)]
     trainer.fit(module, run.data(spec, every=1, per_frame_share=1), ckpt_path=start.path, weights_only=True)
     saving.last.unlink(missing_ok=True)

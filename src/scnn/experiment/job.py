@@ -28,7 +28,7 @@ from scnn.model.checkpoint import Checkpoint
 from scnn.report.figures import curves_plot, score_plots
 from scnn.report.results import Result
 from scnn.report.summary import describe_size, summary
-from scnn.training.history import read_history
+from scnn.training.history import Row, read_history
 from scnn.training.module import data_wait
 
 RETRAINED_FILES = ("training.json", "result.json", "untimed-*", fitting.HANDOVER, "**/last.ckpt", "*/best.ckpt")
@@ -91,10 +91,12 @@ def _lead(run: Run, team: ranks.Ranks, device: torch.device) -> Outcome:
         _check_checkpoints(run, is_trained)
         result = measurement.stored(any_machine=SHARED_DEVICE in os.environ) if is_trained else {}
         is_finished, wandb_run = "fps" in result, None
-        if not result or "WANDB_SWEEP_ID" in os.environ:  # an agent's trial needs its metrics, even old ones
+        is_agents_trial = "WANDB_SWEEP_ID" in os.environ  # which needs its metrics, even old ones
+        if not result or is_agents_trial or wandb_runs.is_missing_from_its_group(run):
             wandb_run = stack.enter_context(wandb_runs.track(run))
         if is_trained:
             print(f"{run.name}: already {'finished, skipped' if is_finished else 'trained; measuring it'}", flush=True)
+            _log_again(read_history(run.folder / fitting.METRICS), build_loggers({}, wandb_run))
         else:
             _train(run, team, build_loggers(run.config.logger, wandb_run), device)
         result = _measure(measurement, result, wandb_run)
@@ -138,6 +140,13 @@ def _check_checkpoints(run: Run, is_trained: bool) -> None:
         Checkpoint.read(run.best)
 
 
+def _log_again(rows: list[Row], loggers: list[Logger]) -> None:
+    """Give the loggers what an earlier job logged, so that their curves are whole."""
+    for row in rows:
+        for logger in loggers:
+            logger.log_metrics({name: value for name, value in row.items() if name != "step"}, int(row["step"]))
+
+
 def _train(run: Run, team: ranks.Ranks, loggers: list[Logger], device: torch.device) -> None:
     write_text(run.folder / "config.yaml", OmegaConf.to_yaml(literal(asdict(run.config))))
     resuming = " (resuming from its last checkpoint)" if run.last.exists() else ""
@@ -151,9 +160,7 @@ def _train(run: Run, team: ranks.Ranks, loggers: list[Logger], device: torch.dev
             print(f"{run.name}: {'runs' if pretrains else 'reuses'} the pretraining in {shared}", flush=True)
         team.send(_Plan(run.folder, shared, pretrains))
         start = fitting.resume_point(run)
-        for row in start.rows:  # so that every logger's curves are whole
-            for logger in loggers:
-                logger.log_metrics({name: value for name, value in row.items() if name != "step"}, int(row["step"]))
+        _log_again(start.rows, loggers)
         if pretrains:
             fitting.pretrain(run, start, loggers)
             start = fitting.resume_point(run)
@@ -186,5 +193,5 @@ def _measure(measurement: Measurement, result: Result, wandb_run: Any) -> Result
         score_plots(result, run.name, run.folder)
     measurement.store(result)
     if wandb_run is not None:
-        wandb_runs.log_result(wandb_run, result)
+        wandb_runs.log_result(wandb_run, run, result)
     return result

@@ -44,7 +44,7 @@ def launch(
     for number, overrides in enumerate(job_overrides, first_number):
         config = context.config_loader.load_sweep_config(sweep, list(overrides))
         config.hydra.job.num, config.hydra.job.id = number, str(number)
-        label = " ".join(word.lstrip("+") for word in overrides if word not in common)
+        label = " ".join(word.lstrip("+") for word in overrides if word not in common and "sweep.label=" not in word)
         folder = Path(config.hydra.sweep.dir, str(config.hydra.sweep.subdir))
         config.hydra.run.dir = escaped(str(folder))
         planned = yaml.safe_dump(asdict(Composer(context.config_loader).job(config, number)))

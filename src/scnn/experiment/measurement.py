@@ -1,6 +1,6 @@
 """A trained run's result.json. Another engine, scoring or machine measures the same checkpoint again."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -119,7 +119,9 @@ class Measurement:
     def accuracy(self) -> Result:
         """Score the best checkpoint, by the path that `scnn evaluate` takes."""
         run, scorer, evaluator = self.run, self.scorer, self.run.dataset.task.evaluator
-        result = describe_run(run) | scorer.describe() | scorer.detector.backbone_cost() | read_json(run.training_record)
+        result = (
+            describe_run(run) | scorer.describe() | scorer.detector.backbone_cost() | read_json(run.training_record)
+        )
         result |= self._score(scorer, "test").as_result(evaluator.metric)
         result |= {
             "choices": run.choices | self.choices,
@@ -144,12 +146,24 @@ class Measurement:
             point[name] = evaluator.logged_scores(scores) | {"clips": stored["clips"], "motion": stored["motion"]}
         return point
 
+    def _reference_fps(self, timed_fps: float) -> float:
+        """Return the per-frame network's speed as the first run here timed it. `force=true` times it anew.
+
+        A machine's speed drifts from job to job. With one reference, the runs' frames/s stand as their speed-ups do.
+        """
+        config = self.run.config
+        name = digest([asdict(self.run.spec.baseline), self.engine.name, self.machine, package_code(*MEASURING_CODE)])
+        reference = read_json(path := config.cache / "speeds" / f"{name}.json")
+        if not reference or (config.force and reference["launch"] != config.sweep.launch):
+            write_json(path, reference := {"fps": timed_fps, "launch": config.sweep.launch})
+        return reference["fps"]
+
     def timed(self, result: Result) -> Result:
         """Add the speeds to a result that has its accuracy."""
         scorers = [self.scorer, *self._further_scorers["points"], *self._further_scorers["skipping"]]
         settings = {scorer.every: Setting(scorer.detector, scorer.every) for scorer in scorers}
         contest = run_contest(list(settings.values()), self.engine, self.scorer.footage(self.run.dataset.split["test"]))
-        speeds = dict(zip(settings, contest.speeds(), strict=True))
+        speeds = dict(zip(settings, contest.speeds(self._reference_fps(contest.baseline.fps)), strict=True))
         result = result | speeds[self.scorer.every] | self.machine
         result |= {
             "engine": self.engine.name_for(self.scorer.detector),

@@ -142,7 +142,7 @@ def prepare_run(job: Job) -> Run:
         scheme_keys = [key for key in choices if key.startswith(("scnn.", "scheme."))]
         shared = without(choices, *scheme_keys, *temporal_terms, "recipe.batch_snippets", "detect_every")
         pretraining_folder = outputs / "stages" / digest([shared, spec.pretraining.scheme, config.seed])
-    name = f"{config.sweep.variant}-{method}" if config.sweep.variant else method
+    name = "-".join(filter(None, [config.sweep.variant, method, config.sweep.label]))
     return Run(config, job.names, facts, spec, dataset, choices, name, folder, pretraining_folder)
 
 

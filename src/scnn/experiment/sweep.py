@@ -4,22 +4,25 @@ import io
 from collections.abc import Sequence
 from contextlib import redirect_stderr
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from hydra.core.utils import JobReturn
 from hydra.plugins.launcher import Launcher
 from omegaconf import DictConfig, OmegaConf
 
-from scnn.errors import UserError, first_line
+from scnn.errors import Incompatible, UserError, first_line
 from scnn.experiment.config import overrides as syntax
-from scnn.experiment.config.check import check, check_same_network, check_swept_keys
+from scnn.experiment.config.check import check, check_same_network, check_scheme, check_swept_keys
 from scnn.experiment.config.compose import Composer
 from scnn.experiment.config.facts import Facts, task_override
 from scnn.experiment.config.schema import Job, flatten
 from scnn.experiment.outcome import Outcome
 from scnn.experiment.run import Run
 from scnn.files import digest, write_text
+from scnn.report.grouping import grouped
+
+KEYS_IN_EVERY_NAME = ("backbone", "scheme", "scnn.m", "scnn.N", "scnn.rule", "seed")
 
 
 class JobsFailed(UserError):
@@ -54,11 +57,37 @@ def plan(composer: Composer, config: DictConfig, given: Sequence[str]) -> list[P
     axes = syntax.merged([syntax.normalised(f"{key}={value}") for key, value in flatten(params).items()], given)
     if config.sweep.baseline:
         axes = list(map(_with_per_frame, axes))
-    planned: list[Planned] = []
+    swept, planned, possible_values = syntax.swept_keys(axes), list[Planned](), set[str]()
+    impossible: list[tuple[list[str], Incompatible]] = []
     for point in syntax.grid(axes):
-        planned += _plan_variants(composer, point, first_number=len(planned))
-    check_swept_keys([item.job for item in planned], syntax.swept_keys(axes))
+        values = [override.lstrip("+") for override in point if syntax.key_of(override) in swept]
+        variants = _plan_variants(composer, [*point, *_label(values)], first_number=len(planned))
+        try:
+            for item in variants:
+                check_scheme(item.job)
+        except Incompatible as error:
+            impossible.append((values, error))
+        else:
+            planned += variants
+            possible_values.update(values)
+    for values, reason in impossible:
+        if not planned or not possible_values.issuperset(values):  # a value that fits nowhere is a mistake
+            raise reason
+        print(f"Note: {' '.join(values)} is left out: {reason}", flush=True)
+    check_swept_keys([item.job for item in planned], swept)
     return planned
+
+
+def _label(values: Sequence[str]) -> list[str]:
+    """Return the override that adds a job's swept values to its name, of a path only its last part."""
+    words = [
+        f"{syntax.key_of(override)}={PurePath(str(syntax.value_of(override))).name}"
+        if syntax.key_of(override) in syntax.PATH_KEYS
+        else override
+        for override in values
+        if syntax.key_of(override) not in KEYS_IN_EVERY_NAME
+    ]
+    return [syntax.path_override("sweep.label", "-".join(words))] if words else []
 
 
 def _plan_variants(composer: Composer, point: list[str], first_number: int) -> list[Planned]:
@@ -94,6 +123,17 @@ def _checked_runs(planned: Sequence[Planned], config: DictConfig) -> dict[Planne
     return runs
 
 
+def _without_repeats(planned: Sequence[Planned], runs: dict[Planned, Run]) -> list[Planned]:
+    """Keep one of the jobs that do the same work, such as the per-frame network under each of the swept rules."""
+
+    def work(item: Planned) -> Any:
+        config = runs[item].config
+        measuring = [config.engine, config.precision, config.scoring, config.wandb]
+        return item if config.sweep.variant else digest([runs[item].folder, measuring])
+
+    return [first for first, *_ in grouped(planned, work)]
+
+
 def _in_order(wave: Sequence[Planned], runs: dict[Planned, Run]) -> list[Planned]:
     """Put last the jobs that reuse another's pretraining, so that they seldom hold a device while they wait for it."""
     first_of_its_kind = {runs[item].pretraining_folder or item: item for item in reversed(wave)}.values()
@@ -112,6 +152,7 @@ def _outcome_of(returned: JobReturn) -> Outcome | str:
 def run_sweep(planned: Sequence[Planned], launcher: Launcher, config: DictConfig) -> None:
     """Run the jobs in waves: first those that start from nothing, then those that start from them."""
     runs = _checked_runs(planned, config)
+    planned = _without_repeats(planned, runs)
     write_text(Path(config.hydra.sweep.dir, "multirun.yaml"), OmegaConf.to_yaml(config))
     ended: dict[Planned, Outcome | str] = {}  # the outcome, or why it failed
     while wave := [item for item in planned if item not in ended and (not item.parent or item.parent in ended)]:

@@ -1,6 +1,7 @@
 """Weights & Biases: one run for each job, and one for each report."""
 
 import os
+import re
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from urllib.parse import urlsplit
 from scnn.errors import UserError, first_line
 from scnn.experiment.config.schema import Wandb, flatten
 from scnn.experiment.run import Run
+from scnn.files import read_json, write_json
 
 if TYPE_CHECKING:
     from scnn.report.building import Report
@@ -29,7 +31,8 @@ def tracked(settings: Wandb, outputs: Path, **run: Any) -> Iterator[Any]:
     outputs = outputs.expanduser().resolve()
     outputs.mkdir(parents=True, exist_ok=True)
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-    for name in ("DATA", "CACHE", "ARTIFACT"):
+    os.environ.setdefault("WANDB_DATA_DIR", str(outputs / "wandb"))  # an offline run's artifacts wait there
+    for name in ("CACHE", "ARTIFACT"):
         os.environ.setdefault(f"WANDB_{name}_DIR", str(outputs / "cache" / "wandb"))
     import wandb
 
@@ -70,6 +73,21 @@ def _has_stored_key(address: str) -> bool:
         return False
 
 
+def _places_file(run: Run) -> Path:
+    """The file that lists the W&B groups which have a run's result."""
+    return run.folder / ".wandb-groups.json"
+
+
+def _place(settings: Wandb) -> list[str | None]:
+    return [settings.entity, settings.project, settings.group]
+
+
+def is_missing_from_its_group(run: Run) -> bool:
+    """Tell whether a sweep reuses a run that W&B has only elsewhere, or not at all."""
+    settings = run.config.wandb
+    return settings.group is not None and _place(settings) not in read_json(_places_file(run)).get("places", [])
+
+
 def track(run: Run) -> Any:
     """Start a job's W&B run with its resolved config. A group's key holds its choice's name, as a W&B sweep sets it."""
     config = run.config
@@ -80,12 +98,18 @@ def track(run: Run) -> Any:
     )
 
 
-def log_result(wandb_run: Any, result: dict[str, Any]) -> None:
-    """Put a result's numbers in the run's summary."""
-    shown = {key: value for key, value in result.items() if isinstance(value, int | float) or key == "hardware"}
-    for group in ("categories", "validation", "presence", "tracknet"):
-        shown |= {f"{group}/{name}": value for name, value in result.get(group, {}).items() if name != "curve"}
-    wandb_run.summary.update(shown | flatten(result["blind"], "blind/"))
+def log_result(wandb_run: Any, run: Run, result: dict[str, Any]) -> None:
+    """Put a result's numbers in the W&B run's summary, and its best checkpoint among the artifacts."""
+    test_keys = (result["metric_key"], *result["other_scores"], "frames")
+    summary = {key: value for key, value in result.items() if key not in test_keys and isinstance(value, int | float)}
+    test = {key: result[key] for key in (*test_keys, "categories", "presence", "tracknet", "blind") if key in result}
+    test["motion"] = {name: scores["score"] for name, scores in result["motion"].items()}
+    summary |= flatten({"val": result["validation"], "test": test}, separator="/")
+    summary = {key: value for key, value in summary.items() if not isinstance(value, list)}
+    wandb_run.summary.update(summary | {"hardware": result.get("hardware")})
+    wandb_run.log_artifact(str(run.best), name=re.sub(r"[^a-zA-Z\d_.-]", "_", run.folder.name)[-128:], type="model")
+    places = read_json(_places_file(run)).get("places", [])
+    write_json(_places_file(run), {"places": [*places, _place(run.config.wandb)]})
 
 
 def log_images(wandb_run: Any, key: str, images: list[tuple[Any, str]]) -> None:
@@ -102,15 +126,22 @@ def log_report(settings: Wandb, outputs: Path, report: "Report", group: str | No
             return
         import wandb
 
-        logged: dict[str, Any] = {path.stem + "_figure": wandb.Image(str(path)) for path in report.figures}
+        logged: dict[str, Any] = {
+            f"{path.stem}_figure": wandb.Image(str(path), caption=caption) for path, caption in report.figures.items()
+        }
         logged["conclusions"] = wandb.Table(
             columns=["text"], data=[[text] for text in report.conclusions + report.notes]
         )
         logged["captions"] = wandb.Table(
-            columns=["table", "caption"], data=[[table.name, table.caption] for table in report.tables]
+            columns=["table", "caption"],
+            data=[[table.name, f"{table.title}. {table.caption}"] for table in report.tables],
         )
         for table in report.tables:
-            logged[table.name] = wandb.Table(columns=list(table.header), data=table.rows, allow_mixed_types=True)
+            records = table.as_numbers()
+            columns: list[Any] = list(dict.fromkeys(column for record in records for column in record))
+            rows = [[record.get(column) for column in columns] for record in records]
+            has_config_values = table.name.startswith(("runs", "methods"))  # a key may be a number or text
+            logged[table.name] = wandb.Table(columns=columns, data=rows, allow_mixed_types=has_config_values)
         for chart in report.charts:
             draw = wandb.plot.scatter if chart.kind == "scatter" else wandb.plot.bar
             source = wandb.Table(columns=list(chart.header), data=chart.rows)

@@ -1,15 +1,15 @@
-"""Tables 1 and 2, and the list of every method."""
+"""Tables 1 and 2, and the grid of backbones."""
 
 from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean, stdev
 
 from scnn.report import paper
-from scnn.report.family import Cell, Family, backbone_labels, is_axis
-from scnn.report.grouping import PAPER_SCHEME, differences, grouped, m_label, mean_and_spread, method_label, method_of
+from scnn.report.family import Cell, Family, in_paper_order
+from scnn.report.grouping import PAPER_SCHEME, m_label, mean_and_spread
 from scnn.report.intervals import Estimate
 from scnn.report.results import Result, headline
 from scnn.report.summary import describe_setting
-from scnn.report.table import Table
+from scnn.report.table import MISSING, Measured, Table, number
 
 PRESENCE_ROWS = {
     "presence": {"precision": "Precision", "recall": "Recall", "f1": "F1", "false_alarms": "False alarms"},
@@ -28,11 +28,11 @@ def _caption(family: Family) -> str:
         f"recipe={run['recipe']}",
         f"max_epochs={choices['trainer.max_epochs']}",
     ]
-    keys += [f"engine={run['engine']}", family.departures]
-    sentences = [describe_setting(run), f"{run['metric_name']} is {run['metric']}."]
+    keys.append(f"engine={run['engine']}")
+    sentences = [describe_setting(*family.runs), f"{run['metric_name']} is {run['metric']}."]
     if run["scheme"] != PAPER_SCHEME:
         sentences.append(f"scheme={run['scheme']}; speed-ups are over its whole-frame network.")
-    sentences.append(", ".join(filter(None, keys)) + ".")
+    sentences.append(", ".join(keys) + ".")
     if run["detect_every"] > 1:
         sentences.append(f"Every column skips frames, with detect_every={run['detect_every']}.")
     if run["init"]:
@@ -50,15 +50,10 @@ def _mean_of_paper_categories(run: Result) -> float:
     return fmean([score for name, score in run["categories"].items() if name in paper.CATEGORIES] or [float("nan")])
 
 
-def _in_paper_order(cells: Sequence[Cell]) -> list[Cell]:
-    rank = {backbone: index for index, backbone in enumerate(paper.MAP)}
-    return sorted(cells, key=lambda cell: (rank.get(cell[0], len(rank)), cell[0], cell[1] or 0))
-
-
 def _columns(family: Family) -> tuple[list[Cell], list[str], int]:
     """Return Table 1's cells, its header, and the count of columns that one backbone has."""
     backbones, sizes = {backbone for backbone, _ in family.cells}, {m for _, m in family.cells}
-    columns = _in_paper_order([(backbone, m) for backbone in backbones for m in sizes])
+    columns = in_paper_order([(backbone, m) for backbone in backbones for m in sizes])
     return columns, ["Model", *(f"{backbone} {family.label(m)}" for backbone, m in columns)], len(sizes)
 
 
@@ -82,21 +77,21 @@ def table1(family: Family, suffix: str) -> Table:
 
     def deviation(cell: Cell) -> str:
         scores = list(map(headline, family.cells[cell]))
-        return f"{stdev(scores):.1f}" if len(scores) > 1 else ""
+        return number(stdev(scores)) if len(scores) > 1 else ""
 
     rows = [
-        row(example["metric_name"], score, missing=mean_and_spread([])),
+        row(example["metric_name"], score, missing=MISSING),
         row("Deviation over seeds", deviation),
         row("Change", lambda cell: _text(family.difference(cell, (cell[0], None)), "+")),
         row("Frame skipping at equal speed", lambda cell: _text(family.skipping(cell))),
         measured("Mean IoU", lambda run: run.get("mean_iou")),
-        row("Frames/s", lambda cell: f"{family.fps(cell):.0f}"),
+        row("Frames/s", lambda cell: number(family.fps(cell), 0)),
         measured("Speed-up", lambda run: run["speedup"], digits=2),
-        row("Ceiling", lambda cell: f"{family.cells[cell][0]['ceiling']:.2f}"),
+        row("Ceiling", lambda cell: number(family.cells[cell][0]["ceiling"], 2)),
     ]
     for group, titles in PRESENCE_ROWS.items():
         rows += [measured(title, _nested(group, key)) for key, title in titles.items()]
-    rows.append(row("Seeds", lambda cell: str(len(family.cells[cell])), missing="0"))
+    rows.append(row("Seeds", lambda cell: number(len(family.cells[cell]), 0), missing=number(0, 0)))
     notes = {
         "Change": f"Change is against {family.reference}.",
         "Speed-up": "Speed-up is over the per-frame network at its best batch, timed in the same process; frames/s is "
@@ -112,7 +107,8 @@ def table1(family: Family, suffix: str) -> Table:
         rows += published.rows
         caption += f" {published.caption}"
     filled = [cells for cells in rows if any(cells[1:])]
-    return Table(f"table1{suffix}", "Table 1: accuracy and speed", caption, header, filled, fold)
+    title = _titled("Table 1: accuracy and speed", family)
+    return Table(f"table1{suffix}", title, caption, header, filled, fold, models_across=True)
 
 
 def _text(estimate: Estimate | None, sign: str = "") -> str:
@@ -127,30 +123,30 @@ def published_table1(family: Family, suffix: str) -> Table:
     """Give the paper's figures for those of the family's columns that the paper has."""
     columns, header, fold = _columns(family)
 
-    def row(title: str, figures: Mapping[str, Sequence[object]]) -> list[str]:
+    def row(title: str, figures: Mapping[str, Sequence[float]], digits: int) -> list[str]:
         cells = []
         for backbone, m in columns:
             is_published = backbone in figures and m in paper.BASIS_SIZES and (m is None or family.example["N"] == 16)
-            cells.append(str(figures[backbone][paper.BASIS_SIZES.index(m)]) if is_published else "")
+            cells.append(number(figures[backbone][paper.BASIS_SIZES.index(m)], digits) if is_published else "")
         return [title, *cells]
 
-    speedups = {backbone: [f"{fps / speeds[0]:.2f}" for fps in speeds] for backbone, speeds in paper.FPS.items()}
+    speedups = {backbone: [fps / speeds[0] for fps in speeds] for backbone, speeds in paper.FPS.items()}
     rows = [
-        row("The paper's mAP, on DAC", paper.MAP),
-        row("The paper's frames/s, on DAC", paper.FPS),
-        row("The paper's speed-up, on DAC", speedups),
+        row("The paper's mAP, on DAC", paper.MAP, 1),
+        row("The paper's frames/s, on DAC", paper.FPS, 0),
+        row("The paper's speed-up, on DAC", speedups, 2),
     ]
     caption = (
         "The paper's own figures, on the DAC 2018 data, were not measured here. Most of its speed-ups are above the "
         "ceiling, which a baseline fed one frame a call allows; runs.csv has that ratio for these runs."
     )
-    return Table(f"table1_paper{suffix}", "The paper's Table 1", caption, header, rows, fold)
+    return Table(f"table1_paper{suffix}", "The paper's Table 1", caption, header, rows, fold, models_across=True)
 
 
 def table2_cells(family: Family) -> list[Cell]:
     """Return the paper's two rows of Table 2, or every cell if neither of them was run."""
     pair: list[Cell] = [("vgg16", None), ("vgg16", 14)]
-    return pair if any(cell in family.cells for cell in pair) else _in_paper_order(list(family.cells))
+    return pair if any(cell in family.cells for cell in pair) else in_paper_order(list(family.cells))
 
 
 def table2(family: Family, suffix: str) -> Table:
@@ -174,14 +170,14 @@ def table2(family: Family, suffix: str) -> Table:
         rows += [row + [""] * len(not_averaged) for row in published_table2().rows]
         caption += " The mean is over those of the paper's eleven categories that the test split holds."
     header = ["Model", *averaged, "Mean of categories", *not_averaged]
-    title = f"Table 2: {family.example['metric_name']} by category"
+    title = _titled(f"Table 2: {family.example['metric_name']} by category", family)
     return Table(f"table2{suffix}", title, caption, header, rows, fold=7 if len(header) > 9 else None)
 
 
 def published_table2() -> Table:
     """Give the paper's figures by category."""
     rows = [
-        [f"The paper's vgg16 {m_label(m)}, on DAC", *map(str, values), f"{fmean(values):.1f}"]
+        [f"The paper's vgg16 {m_label(m)}, on DAC", *map(number, values), number(fmean(values))]
         for m, values in paper.VGG16_BY_CATEGORY.items()
     ]
     caption = "The paper's own figures, on the DAC 2018 data. They were not measured here."
@@ -189,18 +185,28 @@ def published_table2() -> Table:
     return Table("table2_paper", "The paper's Table 2", caption, header, rows, fold=6)
 
 
-def methods(results: Sequence[Result], suffix: str) -> Table:
-    """Build a table with one row for each method, as an ablation is read."""
-    example = results[0]
-    measures = [(example["metric_name"], example["metric_key"], 1), ("Mean IoU", "mean_iou", 1)]
-    measures += [("Frames/s", "fps", 0), ("Speed-up", "speedup", 2)]
-    measures = [(title, key, digits) for title, key, digits in measures if key in example]
-    cells = sorted(grouped(results, method_of), key=lambda runs: (runs[0]["backbone"], runs[0]["m"] or 0))
-    departures = differences([runs[0] for runs in cells], lambda key: not is_axis(key))
-    labels, rows = backbone_labels(results), []
-    for runs, differs_in in zip(cells, departures, strict=True):
-        measured = [mean_and_spread([run[key] for run in runs if key in run], digits) for _, key, digits in measures]
-        name = f"{labels[method_of(runs[0])]} {method_label(runs[0])}"
-        rows.append([name, runs[0]["variant"] or "", differs_in, *measured, str(len(runs))])
-    header = ["Model", "Variant", "Differs in", *(title for title, *_ in measures), "Seeds"]
-    return Table(f"methods{suffix}", "Every method", f"{describe_setting(example)} {SPREAD}", header, rows)
+def backbone_grid(family: Family, suffix: str) -> Table:
+    """Build the table with a row for each backbone: its cost, and its score and speed-up at each m."""
+    sizes, rows = sorted({m for _, m in family.cells}, key=lambda m: m or 0), []
+    for cells in family.by_backbone():
+        backbone, run = cells[0][0], family.cells[cells[0]][0]
+        costs = [number(run[key] / 1e6, 2) if key in run else "" for key in ("parameters", "multiplications")]
+        rows.append([backbone, *costs, *(_score_and_speed(family, (backbone, m)) for m in sizes)])
+    header = ["Backbone", "Parameters (M)", "Multiplications (M)", *map(family.label, sizes)]
+    caption = (
+        f"{describe_setting(*family.runs)} A cell has the {family.example['metric_name']} and the speed-up, or the "
+        "frames/s of the per-frame network. The counts are the backbone's, up to its cut and for one frame."
+    )
+    return Table(f"backbones{suffix}", _titled("Backbones", family), caption, header, rows)
+
+
+def _score_and_speed(family: Family, cell: Cell) -> str:
+    if cell not in family.cells:
+        return MISSING
+    score, fps, speedup = family.score(cell), family.fps(cell), family.speedup(cell)
+    speed = f"{fps:.0f}/s" if cell[1] is None else f"{speedup:.2f}x"
+    return Measured(f"{score:.1f} ({speed})", score, fps=fps, speedup=speedup)
+
+
+def _titled(title: str, family: Family) -> str:
+    return f"{title}, {family.name}" if family.name else title

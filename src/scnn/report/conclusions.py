@@ -17,7 +17,7 @@ def conclusions(family: Family) -> list[str]:
     """Write a paragraph for each backbone."""
     example = family.example
     has_verdicts = has_intervals(example["clips"])
-    paragraphs = [describe_setting(example)]
+    paragraphs = [describe_setting(*family.runs) + (f" With {family.name}:" if family.name else "")]
     for cells in family.by_backbone():
         backbone, sizes = cells[0][0], [m for _, m in cells if m is not None]
         sentences = list(_costs(family, backbone, sizes))

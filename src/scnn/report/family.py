@@ -1,13 +1,15 @@
 """Runs that differ only in backbone, m and seed, which make one Table 1."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean
 
 from scnn.files import digest
+from scnn.report import paper
+from scnn.report.axes import describe_values, swept_axes, values_of
 from scnn.report.grouping import PAPER_SCHEME, differences, grouped, method_label, method_of
-from scnn.report.intervals import Clips, Estimate, WeightedSeeds, describe_intervals, estimate
+from scnn.report.intervals import Clips, Estimate, WeightedSeeds, describe_intervals, estimate, scores_by_clip
 from scnn.report.results import Result, headline
 
 Cell = tuple[str, int | None]  # backbone and m
@@ -18,13 +20,22 @@ class Family:
     """The runs of one Table 1. Each cell holds the seeds of one backbone at one m."""
 
     cells: dict[Cell, list[Result]]
-    departures: str  # the choices in which it differs from the setting's other families
+    choices: dict[str, object]  # its values of the keys that tell it from the setting's other families
+
+    @property
+    def runs(self) -> list[Result]:
+        """The runs of all its cells."""
+        return [run for seeds in self.cells.values() for run in seeds]
 
     @property
     def example(self) -> Result:
         """A run that stands for all of them in captions. It is an SCNN if there is one."""
-        runs = [run for seeds in self.cells.values() for run in seeds]
-        return next((run for run in runs if run["m"] is not None), runs[0])
+        return next((run for run in self.runs if run["m"] is not None), self.runs[0])
+
+    @property
+    def name(self) -> str:
+        """Its choices as `key=value` words. It is empty if it is the setting's only family."""
+        return describe_values(self.choices)
 
     @property
     def reference(self) -> str:
@@ -46,8 +57,7 @@ class Family:
 
     def by_backbone(self) -> list[list[Cell]]:
         """Return each backbone's cells, the per-frame one first and then by m."""
-        ordered = sorted(self.cells, key=lambda cell: (cell[0], cell[1] or 0))
-        return grouped(ordered, lambda cell: cell[0])
+        return grouped(in_paper_order(self.cells), lambda cell: cell[0])
 
     def score(self, cell: Cell) -> float:
         """Return a cell's headline score, averaged over its seeds."""
@@ -93,10 +103,7 @@ class Family:
         return estimate([(1, self._clips(cell)), *rates]) if rates else None
 
     def _clips(self, cell: Cell) -> list[Clips]:
-        """Return each seed's clips, or nothing if they lack their categories, as those of format 1 do."""
-        seeds = [run["clips"] for run in self.cells.get(cell, [])]
-        has_categories = all(clips and all("category" in clip for clip in clips.values()) for clips in seeds)
-        return seeds if has_categories else []
+        return scores_by_clip(self.cells.get(cell, []))
 
     def _skipping_at_equal_speed(self, cell: Cell) -> WeightedSeeds:
         """Find the two rates of skipping that together take this cell's time, with each one's share of the footage."""
@@ -109,6 +116,12 @@ class Family:
                 fast_share = max(0, (1 / slow - 1 / speed) / max(1 / slow - 1 / fast, 1e-9))
                 return [(1 - fast_share, slow_seeds), (fast_share, fast_seeds)]
         return []
+
+
+def in_paper_order(cells: Iterable[Cell]) -> list[Cell]:
+    """Sort cells by their backbone, with the paper's four first, and then by m."""
+    rank = {backbone: index for index, backbone in enumerate(paper.MAP)}
+    return sorted(cells, key=lambda cell: (rank.get(cell[0], len(rank)), cell[0], cell[1] or 0))
 
 
 def is_axis(key: str) -> bool:
@@ -142,10 +155,13 @@ def families(results: Sequence[Result]) -> list[Family]:
             groups.append(baselines)
     groups.sort(key=len, reverse=True)
     labels = backbone_labels(results)
-    departures = differences([group[0] for group in groups], lambda key: not is_axis(key))
+    axes = swept_axes([group[0] for group in groups], lambda key: not is_axis(key))
     all_families = [
-        Family({(labels[method_of(runs[0])], runs[0]["m"]): runs for runs in grouped(group, method_of)}, described)
-        for group, described in zip(groups, departures, strict=True)
+        Family(
+            {(labels[method_of(runs[0])], runs[0]["m"]): runs for runs in grouped(group, method_of)},
+            values_of(group[0], axes),
+        )
+        for group in groups
     ]
     # A family of one cell is no table; the list of methods shows it.
     return [family for family in all_families if len(family.cells) > 1] or all_families[:1]

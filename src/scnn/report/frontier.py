@@ -11,7 +11,7 @@ from scnn.report.grouping import PAPER_SCHEME, differences, grouped, method_labe
 from scnn.report.intervals import Clips, Estimate, describe_intervals, estimate
 from scnn.report.results import Result
 from scnn.report.summary import describe_setting
-from scnn.report.table import Table
+from scnn.report.table import Table, number
 
 LEAST_REFERENCE = 30.0  # below this the per-frame network is too weak for a comparison to mean much
 
@@ -85,7 +85,7 @@ class Frontier:
                 per_frame_fps = fmean(run["per_frame_fps"] for run in results if _network_of(run) == _network_of(first))
                 self.points += [Point(method, runs, point["every"], per_frame_fps) for point in first["points"]]
         self.points.sort(key=lambda point: (not point.per_frame, point.method, point.every))
-        self.example = results[0]
+        self.results, self.example = results, results[0]
         self.metric = self.example.get("clip_metric", self.example["metric"])
         dense = [point for point in self.points if point.per_frame and point.every == 1]
         self.reference = max(dense or self.points, key=lambda point: point.accuracy("val"))
@@ -126,20 +126,20 @@ class Frontier:
             row = {
                 "Method": point.label,
                 "Best": "yes" if point in self.best else "",
-                "Frames/s": f"{point.fps:.0f}",
-                "Speed-up": f"{point.fps / reference.fps:.2f}",
-                "Validation": f"{point.accuracy('val'):.1f}",
+                "Frames/s": number(point.fps, 0),
+                "Speed-up": number(point.fps / reference.fps, 2),
+                "Validation": number(point.accuracy("val")),
                 "Test": point.on_test().text(),
                 "Change": point.on_test(reference).text("+"),
             }
             for frame_rate in self.frame_rates:
-                row[f"{frame_rate} frames/s clips"] = f"{point.accuracy('test', frame_rate):.1f}"
+                row[f"{frame_rate} frames/s clips"] = number(point.accuracy("test", frame_rate))
             if self.noise:
-                row[f"Noise {self.noise:g}"] = f"{point.accuracy('noisy'):.1f}"
-            rows.append(row | {"Seeds": str(len(point.runs))})
+                row[f"Noise {self.noise:g}"] = number(point.accuracy("noisy"))
+            rows.append(row | {"Seeds": number(len(point.runs), 0)})
         intervals = describe_intervals(self.example["clips"]) if self.example["clips"] else "There are no intervals."
         caption = (
-            f"{describe_setting(self.example)} Accuracy is {self.metric}, averaged over seeds. {intervals} "
+            f"{describe_setting(*self.results)} Accuracy is {self.metric}, averaged over seeds. {intervals} "
             f"Speed-up and change are against {reference.label}. Best: no faster method matches it on validation."
         )
         cells = [list(row.values()) for row in rows]

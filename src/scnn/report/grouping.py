@@ -7,9 +7,8 @@ from typing import TypeVar
 
 from scnn.files import digest
 from scnn.report.results import Result
+from scnn.report.table import MISSING, Measured, number
 
-MISSING = "missing"
-SETTING_CHOICES = ("data.", "size.", "engine", "scnn_source")
 PAPER_SCHEME = "snippet"  # the default, which labels do not name
 
 Item = TypeVar("Item")
@@ -23,16 +22,29 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list
     return list(groups.values())
 
 
-def setting_of(result: Result) -> str:
-    """Return what the runs of one table share: their data, metric, size and machine."""
-    choices = {key: value for key, value in result["choices"].items() if key.startswith(SETTING_CHOICES)}
+def _choices_under(result: Result, *prefixes: str) -> dict[str, object]:
+    return {key: value for key, value in result["choices"].items() if key.startswith(prefixes)}
+
+
+def footing_of(result: Result) -> str:
+    """Return what runs must share to be compared at all: their data, metric, machine and scnn's source."""
     names = [sorted(result["clips"]), sorted(result["categories"])]  # a renamed copy of the data has other ones
-    return digest([choices, names, result["metric"], result["hardware"], result["precision"]])
+    return digest([_choices_under(result, "data.", "scnn_source"), names, result["metric"], result["hardware"]])
+
+
+def setting_of(result: Result) -> str:
+    """Return what the runs of one Table 1 share besides: their size, engine and precision."""
+    return digest([_choices_under(result, "size.", "engine"), result["precision"]])
 
 
 def method_of(result: Result) -> str:
     """Return what the runs of one cell share, which is everything but the seed."""
-    return digest(result["choices"])
+    return digest([result["choices"], result["precision"]])
+
+
+def value_text(value: object) -> str:
+    """Write a config value as it is typed."""
+    return json.dumps(value, ensure_ascii=False).strip('"')
 
 
 def differences(results: Sequence[Result], among: Callable[[str], bool] = lambda key: True) -> list[str]:
@@ -43,8 +55,7 @@ def differences(results: Sequence[Result], among: Callable[[str], bool] = lambda
         for key, value in result["choices"].items():
             values = [other["choices"][key] for other in results if key in other["choices"]]
             if among(key) and value != max(values, key=values.count):
-                text = json.dumps(value, ensure_ascii=False).strip('"')
-                departures.append(f"{key}={text}")
+                departures.append(f"{key}={value_text(value)}")
         described.append(" ".join(departures))
     return described
 
@@ -74,5 +85,7 @@ def mean_and_spread(values: Sequence[float], digits: int = 1) -> str:
     """
     if not values:
         return MISSING
-    mean = f"{fmean(values):.{digits}f}"
-    return f"{mean} ± {stdev(values):.{digits}f}" if len(values) > 1 else mean
+    mean = number(fmean(values), digits)
+    if len(values) == 1:
+        return mean
+    return Measured(f"{mean} ± {stdev(values):.{digits}f}", fmean(values), deviation=stdev(values))

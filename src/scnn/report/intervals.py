@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scnn.data.clip import video_of
+from scnn.report.table import Measured
 
 RESAMPLES = 4000
 # With fewer, even a gap that has the same sign in every video is chance more than one time in twenty.
@@ -22,12 +23,13 @@ class Estimate(NamedTuple):
     value: float
     interval: tuple[float, float] | None
 
-    def text(self, sign: str = "") -> str:
+    def text(self, sign: str = "") -> Measured:
         """Write the score and its interval. A sign of "+" shows it as a difference."""
         if self.interval is None:
-            return f"{self.value:{sign}.1f}"
+            return Measured(f"{self.value:{sign}.1f}", self.value)
         low, high = self.interval
-        return f"{self.value:{sign}.1f} [{low:{sign}.1f}, {high:{sign}.1f}]"
+        text = f"{self.value:{sign}.1f} [{low:{sign}.1f}, {high:{sign}.1f}]"
+        return Measured(text, self.value, low=low, high=high)
 
     @property
     def is_clear(self) -> bool:
@@ -55,6 +57,13 @@ def describe_intervals(clips: Clips) -> str:
         f"The test frames come from {videos}, too few to tell a gap from noise, so there are no intervals and "
         f"no verdicts. That takes {LEAST_VIDEOS} videos; parts of one video count once."
     )
+
+
+def scores_by_clip(runs: Sequence[dict[str, Any]]) -> list[Clips]:
+    """Return each run's clips, or nothing if their scores do not add up to its own, or lack their categories."""
+    seeds = [run["clips"] for run in runs]
+    has_categories = all(clips and all("category" in clip for clip in clips.values()) for clips in seeds)
+    return seeds if has_categories else []
 
 
 def estimate(terms: WeightedSeeds, by_category: bool = True) -> Estimate:

@@ -40,6 +40,7 @@ def _completed(result: Result) -> Result:
         result["tracknet"] = result.pop("presence")
     points = [*result["points"], *result.get("skipping", [])]
     for scores in [result, *(point[split] for point in points for split in ("val", "test", "noisy") if split in point)]:
+        scores.setdefault("motion", {})
         for clip in scores["clips"].values():
             if "score" not in clip:
                 clip["score"] = 100 * clip["hits"] / clip["frames"]
@@ -92,6 +93,7 @@ def as_frame(results: Sequence[Result]) -> "pd.DataFrame":
         for group in ("categories", "presence", "tracknet", "validation"):
             scores = result.get(group) or {}
             row |= {f"{group}.{key}": value for key, value in scores.items() if not isinstance(value, dict | list)}
+        row |= {f"motion.{name}": scores["score"] for name, scores in result["motion"].items()}
         rows.append(row | {key: value for key, value in result["choices"].items() if key not in row})
     return pd.DataFrame(rows, dtype=object)
 

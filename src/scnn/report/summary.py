@@ -20,8 +20,9 @@ WORDINGS = {
 
 
 def describe_size(result: Result) -> str:
-    """Name a run's input size and width."""
-    return f"size={result['size']} ({result['pixels']} px, width x{result['channels']:g})"
+    """Name a run's input size, and its backbone's width if `size.channels` sets that."""
+    width = "" if result["channels"] is None else f", width x{result['channels']:g}"
+    return f"size={result['size']} ({result['pixels']} px{width})"
 
 
 def describe_data(result: Result) -> str:
@@ -36,9 +37,21 @@ def describe_data(result: Result) -> str:
     return f"{text}, {result['split']}"
 
 
-def describe_setting(result: Result) -> str:
-    """Name the data, size and machine, which every run of a table shares."""
-    return f"{describe_data(result)}; {describe_size(result)}; {result['hardware']}, {result['precision']}."
+def describe_setting(*results: Result) -> str:
+    """Name the data and the machine of some runs, and as much of their size and precision as they share."""
+    values = {key: {run[key] for run in results} for key in ("size", "pixels", "channels", "hardware", "precision")}
+    shared = {key: found.pop() if len(found) == 1 else None for key, found in values.items()}
+    parts = [describe_data(results[0])]
+    if shared["size"] and shared["pixels"]:
+        parts.append(describe_size(shared))
+    parts.append(", ".join(filter(None, [shared["hardware"], shared["precision"]])))
+    return "; ".join(parts) + "."
+
+
+def plain_title(result: Result) -> str:
+    """Name a run's data in words, for a figure."""
+    data = f"the synthetic {result['data']} data" if result["synthetic"] else f"the {result['data']} data"
+    return f"Test on {data}: {result['split']}"
 
 
 def _scores(result: Result, scores: Result) -> str:
@@ -60,6 +73,8 @@ def accuracy_lines(result: Result) -> list[str]:
     lines = [f"{_scores(result, result)}; on {result['frames']} frames. {result['metric_name']} is {result['metric']}"]
     if categories := [f"{one_line(name)} {score:.1f}" for name, score in result["categories"].items()]:
         lines.append(f"by category: {', '.join(categories)}")
+    if motion := [f"{name} {scores['score']:.1f} ({scores['frames']})" for name, scores in result["motion"].items()]:
+        lines.append(f"by the target's motion, with the counts of frames: {', '.join(motion)}")
     if presence := result.get("presence"):
         lines.append(f"from confidence {presence['threshold']:.2f}: {_precision_and_recall(presence)}")
         if absent := presence["absent_frames"]:

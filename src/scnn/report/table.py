@@ -1,9 +1,9 @@
-"""A table, and its four written forms. Whatever a user named stays text in each."""
+"""A table, and its printed, CSV and Markdown forms. Whatever a user named stays text in each."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 from rich import box
 from rich.console import Console
@@ -12,9 +12,27 @@ from rich.text import Text
 
 from scnn.spreadsheets import NUMBER, csv_text
 
-LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
-LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"}
-LATEX |= {character: "\\" + character for character in "&%$#_{}"}
+MISSING = "missing"
+
+
+class Measured(str):
+    """A cell's text, which remembers the numbers that it was written from.
+
+    `numbers` holds the main one under "", and the others by what they add to a column's name, such as "low".
+    """
+
+    numbers: dict[str, float]
+
+    def __new__(cls, text: str, value: float, **others: float) -> Self:
+        """Attach a value, and any further numbers, to their text."""
+        cell = super().__new__(cls, text)
+        cell.numbers = {"": value, **others}
+        return cell
+
+
+def number(value: float, digits: int = 1) -> Measured:
+    """Make a cell of one number."""
+    return Measured(f"{value:.{digits}f}", value)
 
 
 @dataclass(frozen=True)
@@ -27,6 +45,20 @@ class Table:
     header: list[str]
     rows: list[list[Any]]
     fold: int | None = None  # a page shows this many columns after the first, and the rest below
+    models_across: bool = False  # whether its columns are models, as in the paper's Table 1, and not its rows
+
+    def as_numbers(self) -> list[dict[str, Any]]:
+        """Return a record for each model, with numbers in place of their text, and intervals as further columns."""
+        lines = [self.header, *self.rows]
+        header, *rows = zip(*lines, strict=True) if self.models_across else lines
+        records: list[dict[str, Any]] = [{} for _ in rows]
+        for record, row in zip(records, rows, strict=True):
+            for title, cell in zip(header, row, strict=True):
+                if isinstance(cell, Measured):
+                    record |= {f"{title} {part}".rstrip(): value for part, value in cell.numbers.items()}
+                elif cell not in ("", MISSING):
+                    record[title] = cell
+        return records
 
     def blocks(self) -> Iterator["Table"]:
         """Cut a wide table into narrower ones, each of which starts with the first column."""
@@ -60,30 +92,6 @@ def to_markdown(table: Table) -> str:
         header, *rows = ("| " + " | ".join(map(markdown_text, row)) + " |" for row in [block.header, *block.rows])
         parts.append("\n".join([header, "|---" * len(block.header) + "|", *rows]))
     return "\n\n".join([*parts, markdown_text(table.caption)]) + "\n"
-
-
-def _latex_text(value: Any) -> str:
-    return "".join(LATEX.get(character, character) for character in one_line(value))
-
-
-def to_latex(table: Table) -> str:
-    """Write a table as a LaTeX float that spans both columns."""
-    title = re.sub(r"^Table \d: accuracy", "Accuracy", table.title).removeprefix("Table 2: ")  # LaTeX numbers it
-    lines = [r"\begin{table*}", r"\centering\scriptsize\setlength{\tabcolsep}{3pt}"]
-    for block in table.blocks():
-        header, *rows = (" & ".join(map(_latex_text, row)) + r" \\" for row in [block.header, *block.rows])
-        columns = "l" + "r" * (len(block.header) - 1)
-        lines += [
-            rf"\begin{{tabular}}{{{columns}}}",
-            r"\hline",
-            header,
-            r"\hline",
-            *rows,
-            r"\hline",
-            r"\end{tabular}",
-            "",
-        ]
-    return "\n".join([*lines, rf"\caption{{{_latex_text(f'{title}. {table.caption}')}}}", r"\end{table*}", ""])
 
 
 def show(table: Table) -> None:

@@ -8,7 +8,7 @@ from typing_extensions import override
 
 from scnn.canonical.extraction import cosine_sources, extract, find_sources, onto
 from scnn.canonical.form import Canonical, widen
-from scnn.errors import UserError, require_choice, require_range
+from scnn.errors import Incompatible, require_choice, require_range
 from scnn.network.linear import convolution_layer
 from scnn.network.registry import NORMS, RULES
 from scnn.schemes.base import Scheme
@@ -51,9 +51,9 @@ class Snippet(Scheme):
             self.unused_arguments = ("rule", "norm", "ica", "basis", *(["N"] if self.span == 1 else []))
             return
         if not 1 <= m < N:
-            raise UserError(f"scnn.m must be from 1 to N - 1 = {N - 1}, or null for the per-frame network, not {m}")
+            raise Incompatible(f"scnn.m must be from 1 to N - 1 = {N - 1}, or null for the per-frame network, not {m}")
         if norm == "paper" and not ica:
-            raise UserError("scnn.norm=paper depends on the sources' rotation, so it needs scnn.ica=true")
+            raise Incompatible("scnn.norm=paper depends on the sources' rotation, so it needs scnn.ica=true")
         self.m, self.span, self.rule, self.norm = m, N, rule, norm
         self.finds_sources = basis == "ica"
         planes = m + 2 if rule == "moments" else m + 1

@@ -48,6 +48,7 @@ class DetectorModule(LightningModule):
         self.segment_results = SegmentResults()
         self.lineage: Lineage = []  # the frames that its weights have seen before
         self.is_head_prepared = False
+        self.is_pretraining = False  # it is logged, so that the curves show where the pretraining ends
         self.record: dict[str, Any] = {  # checkpoints store this
             "backbone": spec.backbone["_target_"],
             "engine": "auto",
@@ -152,6 +153,7 @@ class DetectorModule(LightningModule):
         self.log("train/loss", loss, prog_bar=True, batch_size=1)
         self.log_dict({f"train/{name}": term for name, term in terms.items()}, batch_size=1)
         self.log("lr", self.trainer.optimizers[0].param_groups[0]["lr"], batch_size=1)
+        self.log("pretraining", float(self.is_pretraining), batch_size=1)
         return loss
 
     @override

@@ -19,7 +19,7 @@ from scnn.experiment.run import Run, loss_settings, optimising_settings, prepare
 from scnn.files import digest
 from scnn.model.detector import Detector
 from scnn.provenance import is_library
-from scnn.targets import build, parameters_of
+from scnn.targets import build, offered, parameters_of
 
 Item = TypeVar("Item")
 
@@ -47,6 +47,11 @@ def check(jobs: Sequence[Job]) -> list[Run]:
     for run in _distinct(runs, _parts):
         _rehearse(run)
     return runs
+
+
+def check_scheme(job: Job) -> None:
+    """Build a job's scheme from its `scnn.*` keys, which needs neither data nor weights."""
+    build(offered(job.config.scheme, "scheme", **job.config.scnn), "scheme")
 
 
 def check_swept_keys(jobs: Sequence[Job], swept: Sequence[str]) -> None:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 MOST_EPOCHS = 60
 VALIDATIONS = 2  # in a training whose length is given in steps
-GPU_WORKERS = 2
+MOST_WORKERS = {"cpu": 1, "cuda": 8}  # on a CPU, one fills the gaps in a step, and more would take its cores
 
 
 def without(values: dict[str, Any], *keys: str) -> dict[str, Any]:
@@ -79,7 +79,7 @@ def resolve_training(config: RunConfig, dataset: "Dataset", machine: Machine) ->
     """Settle the remaining keys of a config whose model is resolved."""
     from scnn.data.crops import side_for
 
-    spec, recipe, on_gpu = detector_spec(config), config.recipe, machine.device.type == "cuda"
+    spec, recipe = detector_spec(config), config.recipe
     is_warm_start = config.init is not None  # which has had its pretraining
     pretrains = build(spec.scheme, "scheme", kind=Scheme).sampling.pretrains and not is_warm_start
     takes_crops = getattr(resolve_target(spec.head, "head"), "takes_crops", False)
@@ -93,7 +93,7 @@ def resolve_training(config: RunConfig, dataset: "Dataset", machine: Machine) ->
     )
     is_exact = config.precision == "auto" and str(config.trainer["precision"]).startswith(("32", "64"))
     engine, precision = settled(config.engine, "float32" if is_exact else config.precision, machine.device)
-    workers = min(GPU_WORKERS, machine.cores - 1) if on_gpu else 0  # on a CPU they would take the network's cores
+    workers = min(MOST_WORKERS[machine.device.type], machine.cores // machine.processes_per_node - 1)
     return replace(
         config,
         data=config.data | {"split": dataset.method},
@@ -101,7 +101,7 @@ def resolve_training(config: RunConfig, dataset: "Dataset", machine: Machine) ->
         trainer=trainer,
         engine=engine,
         precision=precision,
-        workers=workers if config.workers == "auto" else config.workers,
+        workers=max(0, workers) if config.workers == "auto" else config.workers,
     )
 
 

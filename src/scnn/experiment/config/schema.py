@@ -101,6 +101,7 @@ class Sweep:
     variants: dict[str, Any]
     only_for: dict[str, list[str]]  # by variant, what the footage must be for it to run
     variant: str | None  # the one that this job is
+    label: str | None  # this job's values of the swept keys that its name would lack
     launch: str | None  # tells the jobs of one `force=true` command from earlier ones
 
 
@@ -201,7 +202,7 @@ def literal(value: Any) -> Any:
     return escaped(value) if isinstance(value, str) else value
 
 
-def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def flatten(values: Mapping[str, Any], prefix: str = "", separator: str = ".") -> dict[str, Any]:
     """Turn nested values into one level of dotted keys.
 
     >>> flatten({"scnn": {"m": 8}, "seed": 0})
@@ -209,7 +210,8 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """
     flat: dict[str, Any] = {}
     for key, value in values.items():
-        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+        name = f"{prefix}{key}"
+        flat |= flatten(value, name + separator, separator) if isinstance(value, Mapping) else {name: value}
     return flat
 
 
