@@ -2,4 +2,4 @@
 height: 256
 width: 320
 channels: ${by_device:0.25,1.0}
-hidden: ${by_device:32,128}
+hidden: ${by_device:64,128}
