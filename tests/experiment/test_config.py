@@ -86,7 +86,7 @@ def test_hydras_own_flags_and_resolver(tmp_path, capsys):
 
 
 def test_the_tables_experiments(tmp_path):
-    table1 = jobs("experiment=table1", "backbone=vgg16")
+    table1 = jobs("experiment=table1", "backbone=vgg16", "scnn.m=null,14")
     assert all(job.config in [other.config for other in table1] for job in jobs("experiment=table2"))
     real = jobs("experiment=table2", "data=dac", f"data.root={tmp_path}", "seed=0,1", "backbone.weights=null")
     assert [job.config.scnn["rule"] for job in real] == ["projection"] * 4 + ["moments"] * 4

@@ -213,13 +213,14 @@ def test_variants_start_from_each_other_and_share_a_device(tmp_path, capfd):
     assert "For a loss of at most 2 points" in output and (tmp_path / "report/frontier.png").exists()
 
 
-@pytest.mark.parametrize("strategy", ["ddp", "ddp_spawn"])
-def test_a_single_run_in_two_processes(tmp_path, strategy):
+@pytest.mark.parametrize("strategy,pretraining_share", [("ddp", 0.75), ("ddp_spawn", 0)])
+def test_a_single_run_in_two_processes(tmp_path, strategy, pretraining_share):
     call(
         "train",
         *TRACKED,
         "trainer.devices=2",
         f"trainer.strategy={strategy}",
+        f"recipe.per_frame_share={pretraining_share}",
         "trainer.max_epochs=2",
         "trainer.limit_train_batches=4",
         f"outputs={tmp_path}",

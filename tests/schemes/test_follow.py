@@ -126,7 +126,7 @@ def follower(tmp_path_factory):
     folder = tmp_path_factory.mktemp("follow")
     data = ["data=videos", f"data.root={write_dataset(folder / 'clips', 40, alike=True)}", "data.split=video"]
     own = ["scheme=follow", "head=grid", "size=demo", "scheme.side=32", "scnn=fast", "scnn.m=3", "scnn.N=8"]
-    own += ["trainer.max_epochs=30", "trainer.check_val_every_n_epoch=30", "recipe.batch_frames=16", "recipe.lr=0.01"]
+    own += ["trainer.max_epochs=36", "trainer.check_val_every_n_epoch=36", "recipe.batch_frames=16", "recipe.lr=0.01"]
     call("train", *QUICK, *data, *own, "wandb.mode=disabled", f"outputs={folder}")
     (result,) = results(folder)
     return result | {"outputs": folder, "checkpoint": result["folder"] / "checkpoints/best.ckpt"}

@@ -21,6 +21,7 @@ from scnn.training.loss import Loss
 
 SMALL = ["size.channels=0.25", "size.hidden=32", "recipe.batch_frames=16", "engine=eager", "wandb.mode=disabled"]
 SMALL += ["size.height=64", "size.width=64", "trainer.precision=32", "trainer.accelerator=cpu", "scoring.skipping=[]"]
+SMALL += ["workers=0"]
 
 
 def annotations(frames, *rows):

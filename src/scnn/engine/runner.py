@@ -112,4 +112,4 @@ def check_engine(engine: Engine, detector: Detector) -> None:
             runner(frames)
         else:
             with engine.active():
-                verify(runner.pipeline, network, frames[:2], engine.dtype)
+                verify(runner.pipeline, network, frames[:2].to(engine.device), engine.dtype)

@@ -90,20 +90,24 @@ def _in_onnx_runtime(model: bytes, planes: np.ndarray, precision: str) -> Iterat
     yield "ONNX Runtime", lambda: session.run(None, {"planes": planes})[0], len(planes)
 
 
-def _openvino_runtime() -> Any:
-    """Its package imports a converter that reports each import to its makers. The runtime needs none of that."""
+@cache
+def _openvino_core() -> Any:
+    """Return OpenVINO's one Core. It is never freed, or the process would crash at its next signal.
+
+    Its CPU plugin gives the main thread a stack for signals, and unloading it from another thread leaves that dangling.
+    """
     if "openvino" not in sys.modules:
+        # The package imports a converter that reports each import to its makers. The runtime needs none of that.
         sys.modules[converter := "openvino.tools.ovc"] = None  # type: ignore[assignment]
         try:
             import_module("openvino")
         finally:
             del sys.modules[converter]
-    return sys.modules["openvino"]
+    return sys.modules["openvino"].Core()
 
 
 def _in_openvino(model: bytes, planes: np.ndarray, precision: str) -> Iterator[Contender]:
-    openvino = _openvino_runtime()
-    core, threads = openvino.Core(), torch.get_num_threads()
+    core, threads = _openvino_core(), torch.get_num_threads()
     network = core.read_model(io.BytesIO(model))
     network.reshape(list(planes.shape))
     beside_int8 = ["f32", "bf16"] if has_bfloat16(torch.device("cpu")) else ["f32"]
@@ -113,7 +117,8 @@ def _in_openvino(model: bytes, planes: np.ndarray, precision: str) -> Iterator[C
         request = core.compile_model(network, "CPU", settings | {"NUM_STREAMS": 1}).create_infer_request()
         yield "OpenVINO", partial(_at_once, request, planes), len(planes)
         if threads > 1 and len(planes) <= LARGEST_STREAMED_BATCH:
-            queue = openvino.AsyncInferQueue(core.compile_model(network, "CPU", settings | {"NUM_STREAMS": threads}))
+            streams = core.compile_model(network, "CPU", settings | {"NUM_STREAMS": threads})
+            queue = import_module("openvino").AsyncInferQueue(streams)
             calls = CALLS_OF_A_STREAM * threads
             yield f"OpenVINO in {threads} streams", partial(_in_streams, queue, planes, calls), calls * len(planes)
 

@@ -183,7 +183,7 @@ def along_axis(methods: Methods, key: str, path: Path) -> None:
     series: dict[str, list[Method]] = {}
     for method in having:
         others = {other: value for other, value in method.values.items() if other != key}
-        series.setdefault(describe_values(others), []).append(method)
+        series.setdefault(describe_values(others) or method.model, []).append(method)
     is_ordered = all(isinstance(value, int | float) for value in values if value is not None)
     with figure(path, _size(3.0, list(series)), pdf=True) as drawn:
         (accuracy, speed), handles = drawn.subplots(1, 2), {}
@@ -199,7 +199,7 @@ def along_axis(methods: Methods, key: str, path: Path) -> None:
             _label_ticks(axes, [_tick_label(key, value) for value in values], room=45)
             axes.set(xlabel=key, ylabel=label, xlim=(-0.5, len(values) - 0.5))
             axes.grid(axis="y")
-        speed.set_ylim(bottom=0)
+        speed.set_ylim(0, 1.08 * max(method.fps for method in having))
         drawn.suptitle(plain_title(methods.example), fontsize=9)
         if len(series) > 1:
             _legend(drawn, handles)

@@ -73,8 +73,9 @@ def accuracy_lines(result: Result) -> list[str]:
     lines = [f"{_scores(result, result)}; on {result['frames']} frames. {result['metric_name']} is {result['metric']}"]
     if categories := [f"{one_line(name)} {score:.1f}" for name, score in result["categories"].items()]:
         lines.append(f"by category: {', '.join(categories)}")
-    if motion := [f"{name} {scores['score']:.1f} ({scores['frames']})" for name, scores in result["motion"].items()]:
-        lines.append(f"by the target's motion, with the counts of frames: {', '.join(motion)}")
+    if by_motion := result.get("motion"):
+        bins = [f"{name} {scores['score']:.1f} ({scores['frames']} frames)" for name, scores in by_motion.items()]
+        lines.append(f"by the target's motion: {', '.join(bins)}")
     if presence := result.get("presence"):
         lines.append(f"from confidence {presence['threshold']:.2f}: {_precision_and_recall(presence)}")
         if absent := presence["absent_frames"]:
