@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo tables test lint zoo
+.PHONY: setup demo tables test lint gpu-check zoo
 
 setup: .venv/.installed
 
@@ -25,6 +25,9 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+gpu-check: setup
+	.ci/gpu-check
 
 # torchvision does not import beside the CPU build of the pinned torch, so these tests get their own environment.
 zoo: .venv-zoo/.installed

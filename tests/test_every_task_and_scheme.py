@@ -3,9 +3,12 @@
 import pytest
 import torch
 from commands import refusal, runs
+from fake_cuda import GPU, NoWaiting, fake_gpu, move_weights, moved
 
 from scnn.data.sampler import Step
+from scnn.engine import pipelines
 from scnn.engine.engine import Engine
+from scnn.engine.graphs import replayed
 from scnn.evaluation.scoring import Scorer
 
 TINY = "data.clips=6 backbone.depths=[1,1] size.channels=0.125 size.hidden=8 size.height=32 size.width=32"
@@ -18,14 +21,21 @@ SCHEMES = {
     "stack": "scheme=stack",
     "follow": "scheme=follow scheme.side=16 scheme.find_every=8",
 }
-COMBINATIONS = [(task, name) for task in ("box", "point", "objects") for name in SCHEMES]
+COMBINATIONS = [
+    (task, name) for task in ("box", "point", "objects") for name in SCHEMES if task == "box" or name != "follow"
+]
 
 
-@pytest.mark.parametrize("task,scheme", [pair for pair in COMBINATIONS if pair[0] == "box" or pair[1] != "follow"])
+def first_step(cache, task, scheme):
+    (run,) = runs(f"task={task}", *TINY.split(), *scheme.split(), f"outputs={cache}")
+    data = run.data(run.spec, every=1, per_frame_share=0)
+    return run, run.module(run.spec), data.augmented(data.sampler[Step(0, shuffled=False)])
+
+
+@pytest.mark.parametrize("task,scheme", COMBINATIONS)
 def test_they_work_together(task, scheme, cache):
-    (run,) = runs(f"task={task}", *TINY.split(), *SCHEMES[scheme].split(), f"outputs={cache}")
-    module, data = run.module(run.spec), run.data(run.spec, every=1, per_frame_share=0)
-    module.batch_losses(data.augmented(data.sampler[Step(0, shuffled=False)]))["loss"].backward()
+    run, module, batch = first_step(cache, task, SCHEMES[scheme])
+    module.batch_losses(batch)["loss"].backward()
     assert all(weight.grad.isfinite().all() for weight in module.parameters())
     assert all(next(network.backbone.parameters()).grad.any() for network in module.detector.networks.values())
 
@@ -38,6 +48,33 @@ def test_they_work_together(task, scheme, cache):
         assert 0 <= scorer.score([prediction]).value <= 100
         confidences.append(prediction.detections.confidence)
     assert (confidences[0] - confidences[1]).abs().median() < 1e-4
+
+
+@pytest.mark.parametrize("task,scheme", COMBINATIONS)
+def test_on_a_gpu_they_mix_no_devices_and_never_wait(task, scheme, cache):
+    _, module, batch = first_step(cache, task, SCHEMES[scheme])
+
+    def capture(function):
+        with NoWaiting():
+            function()
+        return function
+
+    with fake_gpu():
+        # Autograd needs a real GPU's streams, so the backward pass runs on the other device without values.
+        for device in (torch.device("meta"), GPU):
+            module, batch = move_weights(module, device), moved(batch, device)
+            with NoWaiting():
+                loss = module.batch_losses(batch)["loss"]
+                if device != GPU:
+                    loss.backward()
+            assert loss.device == device
+
+        for network in module.detector.eval().networks.values():
+            spec = network.spec
+            frames = torch.empty(2, network.scheme.span, 3, spec.height, spec.width, dtype=torch.uint8, device=GPU)
+            with torch.no_grad():
+                rows = replayed(pipelines.folded(network, torch.float32), frames, capture)()
+            assert (rows.device, rows.shape[:2]) == (GPU, frames.shape[:2])
 
 
 @pytest.mark.parametrize("task", ["point", "objects"])

@@ -28,6 +28,25 @@ class SlotLauncher(Launcher):
         return launch(job_overrides, initial_job_idx, Devices(*self.slots), *self.hydra)
 
 
+class SlurmArrayLauncher(Launcher):
+    """Hydra's submitit launcher with its keys, except that each job's failure is its own."""
+
+    def __init__(self, **keys: Any) -> None:
+        from hydra_plugins.hydra_submitit_launcher.submitit_launcher import SlurmLauncher
+
+        self.plugin = SlurmLauncher(**keys)
+
+    @override
+    def setup(self, *, hydra_context: Any, task_function: Any, config: Any) -> None:
+        self.plugin.setup(hydra_context=hydra_context, task_function=task_function, config=config)
+
+    @override
+    def launch(self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int) -> Sequence[JobReturn]:
+        from scnn.experiment.cluster import launch_array
+
+        return launch_array(self.plugin, job_overrides, initial_job_idx)
+
+
 class GridSweeper(Sweeper):
     """Hydra's basic grid, with `sweep.variants`, and with every job checked before the first."""
 

@@ -158,7 +158,7 @@ def test_torch_compile_agrees(method, engine):
     model = Detector(spec_of(SHALLOW, 16, **method)).to(engine.device).eval()
     frames = snippets(2, 16, 16).flatten(0, 1).unflatten(0, (-1, model.scheme.span)).to(engine.device)
     with engine.active():
-        pipeline = pipelines.inductor(model, engine.dtype, engine.cache)
+        pipeline = pipelines.inductor(model, engine.dtype)
         for batch in (frames, frames.flip(-1)):
             assert relative_error(pipeline(batch), model(batch)) < TOLERANCE[engine.dtype]
 
@@ -171,7 +171,7 @@ def test_a_compiled_stream_computes_no_more_frames_than_it_needs(cache, monkeypa
     sizes, model = [], detector(m=None)
 
     def uncompiled(*given):
-        pipeline = pipelines.folded(*given[:2])
+        pipeline = pipelines.folded(*given)
         return replace(pipeline, encode=lambda frames: sizes.append(len(frames)) or pipeline.encode(frames))
 
     monkeypatch.setattr(pipelines, "inductor", uncompiled)

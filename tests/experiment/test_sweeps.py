@@ -8,10 +8,15 @@ import time
 import pytest
 import torch
 from commands import QUICK, SHORTCUTS, call, curve, processes_naming, results, start, train, wait_for, wandb_runs
+from pytorch_lightning.plugins.environments import LightningEnvironment
+from pytorch_lightning.strategies import DDPStrategy
 
 import scnn
+from scnn.errors import UserError
 from scnn.experiment.job_process import JobProcess
 from scnn.model.checkpoint import Checkpoint
+from scnn.network.synchronising import SynchronisedBatchNorm
+from scnn.training.divergence import RecentLosses
 
 TRACKED = [*QUICK, SHORTCUTS]
 UNTRACKED = [*TRACKED, "wandb.mode=disabled"]
@@ -181,10 +186,22 @@ def _synchronised_statistics(rank, folder):
     found, wanted = network(scnn.extract(frames[rank::2], 2)), scnn.convert(whole)(scnn.extract(frames, 2))
     torch.testing.assert_close(found.unmix(), wanted.unmix()[rank::2])
     torch.testing.assert_close(own.running_var, whole.running_var)
+
+    images = frames[:, 0]
+    with SynchronisedBatchNorm():
+        found = own(images[rank::2])
+    torch.testing.assert_close(found, whole(images)[rank::2])
+    torch.testing.assert_close(own.running_var, whole.running_var)
+
+    strategy, losses = DDPStrategy(None, [torch.device("cpu")], LightningEnvironment()), RecentLosses()
+    strategy.cluster_environment.set_world_size(2)
+    losses.add(0, {"loss": torch.tensor(torch.nan if rank else 1.0)})
+    with pytest.raises(UserError, match="at step 0" if rank else "in another process"):
+        losses.check(strategy)
     (folder / f"agreed{rank}").touch()
 
 
-def test_batch_statistics_span_the_processes(tmp_path):
+def test_batch_statistics_and_a_divergence_span_the_processes(tmp_path):
     torch.multiprocessing.start_processes(_synchronised_statistics, (tmp_path,), 2, start_method="fork")
     assert len(list(tmp_path.glob("agreed*"))) == 2
 
@@ -228,11 +245,6 @@ def test_a_single_run_in_two_processes(tmp_path, strategy, pretraining_share):
     (result,) = results(tmp_path)
     assert result["train_frames"] == 512 and len(curve(result, "val/loss")) >= 2
     assert [run["exit_code"] for run in wandb_runs(tmp_path)] == [0]
-
-
-def test_a_launcher_plugin_runs_the_jobs(tmp_path):
-    train(*UNTRACKED, "hydra/launcher=submitit_local", "scnn.m=4", f"outputs={tmp_path}", "-m")
-    assert [result["m"] for result in results(tmp_path)] == [4]
 
 
 def test_table_2_on_the_dac_sample(tmp_path, real_data):

@@ -2,6 +2,7 @@
 defaults:
   - submitit_slurm
 
+_target_: hydra_plugins.scnn_sweeps.SlurmArrayLauncher
 name: scnn
 timeout_min: 1440
 nodes: ${trainer.num_nodes}

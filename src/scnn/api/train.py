@@ -30,6 +30,8 @@ from scnn.files import digest, read_json
 from scnn.publishing import Occupied
 
 SWEEPS_ONLY = ("hydra/sweeper", "hydra/launcher", "hydra.sweep", "hydra.launcher")
+# A search tries settings that diverge, so a failed trial must not end it.
+OPTUNA_DEFAULTS = ("hydra.sweeper.direction=maximize", "hydra.sweeper.max_failure_rate=1.0")
 
 
 class FinishedRun(NamedTuple):
@@ -141,14 +143,23 @@ def _sweep(composer: Composer, arguments: Arguments, config: DictConfig, job: Jo
         args.append(f"wandb.group={syntax.quoted(group)}")
     earlier = _outcome_files(folder)  # of another sweep with the same hydra.sweep.dir
     args = syntax.merged(args, [syntax.path_override("hydra.sweep.dir", folder)])
+
+    def job_ends() -> list[Outcome | UserError | None]:
+        return [read_outcome(path) for path, _ in _outcome_files(folder) - earlier]
+
     try:
         _run_hydra(composer, arguments, [*args, "-m"], _execute)
     except JobsFailed:
         _report(job, group)
         raise
+    except UserError:
+        raise
+    except ValueError as error:  # Optuna asks for the best trial even if there is none
+        if (ends := job_ends()) and not any(isinstance(end, Outcome) for end in ends):
+            raise UserError(f"every trial failed, such as with: {ends[0]}") from error
+        raise
     _report(job, group)
-    ends = (read_outcome(path) for path, _ in _outcome_files(folder) - earlier)
-    outcomes = sorted((end for end in ends if isinstance(end, Outcome)), key=lambda outcome: outcome.number)
+    outcomes = sorted((end for end in job_ends() if isinstance(end, Outcome)), key=lambda outcome: outcome.number)
     return list(map(FinishedRun.of, outcomes))
 
 
@@ -164,7 +175,7 @@ def _search_args(composer: Composer, given: Sequence[str], sweeper: str) -> list
         key for key in defaults if not key.startswith(("backbone.", "head.", "data.", "loss.", "augment."))
     }
     args = [arg.lstrip("+") if syntax.key_of(arg) in in_every_config else composer.forced(arg) for arg in given]
-    return syntax.merged(["hydra.sweeper.direction=maximize"], args) if sweeper == "optuna" else args
+    return syntax.merged(OPTUNA_DEFAULTS, args) if sweeper == "optuna" else args
 
 
 def _report(job: Job, group: str) -> None:

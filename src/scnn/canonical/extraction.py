@@ -26,7 +26,6 @@ def extract(frames: Tensor, m: int = 8, *, ica: bool = False, seed: int = 0) -> 
         raise UserError(f"frames must be [B, N, C, H, W], not {list(frames.shape)}")
     if not 1 <= m < frames.shape[1]:
         raise UserError(f"m must be from 1 to N - 1 = {frames.shape[1] - 1}, not {m}")
-
     return onto(frames, find_sources(frames, m, ica=ica, seed=seed))
 
 
@@ -40,15 +39,21 @@ def find_sources(frames: Tensor, m: int, *, ica: bool = False, seed: int = 0) ->
     return rotate_to_independent(sources, seed) if ica else sources
 
 
-def onto(frames: Tensor, sources: Tensor) -> Canonical:
-    """Project snippets [B, N, ...] onto white sources [B or 1, N, m], and return their form."""
+def onto(frames: Tensor, sources: Tensor, *, with_noise: bool = True) -> Canonical:
+    """Project snippets [B, N, ...] onto white sources [B or 1, N, m], and return their form.
+
+    The noise is what the sources leave unexplained. The `projection` rule has no use for it.
+    """
+    dtype = frames.dtype if frames.is_floating_point() else torch.float32
     with torch.autocast(frames.device.type, enabled=False):
         mean, centred = _centred(frames)
         sources = sources.to(centred.dtype).expand(len(frames), -1, -1)
         sens = mix(sources.mT / frames.shape[1], centred)
-        noise_var = total(mix(sources, sens).sub_(centred).square_()) / frames.shape[1]
-    dtype = frames.dtype if frames.is_floating_point() else centred.dtype
-    return Canonical(mean.to(dtype), sens.to(dtype), noise_var.to(dtype), sources)
+        noise_var = None
+        if with_noise:
+            residuals = mix(sources, sens).sub_(centred)
+            noise_var = (total(residuals.square_()) / frames.shape[1]).to(dtype)
+    return Canonical(mean.to(dtype), sens.to(dtype), noise_var, sources)
 
 
 def _centred(frames: Tensor) -> tuple[Tensor, Tensor]:
@@ -58,9 +63,10 @@ def _centred(frames: Tensor) -> tuple[Tensor, Tensor]:
     return mean, values - mean.unsqueeze(1)
 
 
-def cosine_sources(span: int, m: int) -> Tensor:
+def cosine_sources(span: int, m: int, device: torch.device | None = None) -> Tensor:
     """Return the m slowest cosines over the frames, [N, m]. They are white, and the same for any footage."""
-    times, waves = torch.arange(span, dtype=torch.float64) + 0.5, torch.arange(1, m + 1)
+    times = torch.arange(span, dtype=torch.float64, device=device) + 0.5
+    waves = torch.arange(1, m + 1, device=device)
     return (math.sqrt(2) * torch.cos(math.pi / span * times[:, None] * waves)).float()
 
 
@@ -68,9 +74,10 @@ def _gram(centred: Tensor) -> Tensor:
     flat = (centred.movedim(2, -1) if centred.stride(2) == 1 else centred).flatten(2)
     # Short float32 sums, added in float64: one long sum blurs the weak sources, and is slow on a GPU.
     parts = flat.unflatten(2, (math.gcd(flat.shape[2], 64), -1)).transpose(1, 2)
-    gram = torch.stack([snippet @ snippet.mT for snippet in parts]).sum(
-        1, dtype=torch.float64
-    )  # one product would copy them
+    if not parts.is_cpu:
+        return (parts @ parts.mT).sum(1, dtype=torch.float64)
+    # One product would first copy the frames, which costs a CPU more than this loop.
+    gram = torch.stack([snippet @ snippet.mT for snippet in parts]).sum(1, dtype=torch.float64)
     if not gram.isfinite().all():
         raise UserError("the frames hold NaN or infinite values")
     return gram

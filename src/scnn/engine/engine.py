@@ -1,12 +1,10 @@
 """How and where a detector runs."""
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from shutil import which
 
 import torch
 from torch import Tensor
@@ -14,6 +12,7 @@ from torch import Tensor
 from scnn.engine import pipelines
 from scnn.engine.graphs import replayed
 from scnn.engine.hardware import choose_device, has_bfloat16
+from scnn.engine.native import can_compile
 from scnn.errors import UserError, require_choice
 from scnn.model.detector import Detector, Forward
 
@@ -25,7 +24,7 @@ def settled(name: str, precision: str, device: torch.device) -> tuple[str, str]:
     """Return the engine and the precision that `auto` and `compiled` stand for on a device."""
     on_gpu = device.type == "cuda"
     if name == "auto":
-        name = "compiled" if on_gpu or which(os.environ.get("CXX", "c++")) else "eager"
+        name = "compiled" if can_compile(device) else "eager"
     if name == "compiled":
         name = "kernels"
     if precision == "auto":  # a CPU's plain layers are the reference
@@ -83,7 +82,7 @@ class Engine:
         if (name := self.name_for(detector)) == "eager":
             return pipelines.plain(detector, self.dtype)
         if name == "inductor":
-            return pipelines.inductor(detector, self.dtype, self.cache)
+            return pipelines.inductor(detector, self.dtype)
         if self.precision == "int8" and not detector.ranges:
             raise UserError(
                 "this checkpoint has no calibration for int8. Its training command with init=CHECKPOINT "

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
+from shutil import which
 from typing import Any
 
 import torch
@@ -56,6 +57,10 @@ def source_of(name: str, platform: str, constants: Constants) -> str:
     return "\n".join(defines + [_text(file) for file in (f"{platform}.h", "arguments.h", f"{name}.h")])
 
 
+def _cpu_compiler() -> str:
+    return os.environ.get("CXX", "c++")
+
+
 class CpuKernel:
     """A kernel in a shared library. A network has a dozen, so they compile side by side until their first call."""
 
@@ -66,7 +71,7 @@ class CpuKernel:
 
     @staticmethod
     def _load(source: str, folder: Path) -> Any:
-        compiler = os.environ.get("CXX", "c++")
+        compiler = _cpu_compiler()
         # The processor is in the key because cluster nodes share a folder, but not always an instruction set.
         library = folder / f"{digest([source, CPU_FLAGS, processor()])}.so"
         seal = library.with_suffix(".digest")  # loading a library that was cut off would kill the process
@@ -111,6 +116,21 @@ def compile_for_gpu(source: str, architecture: str) -> bytes:
     return binary
 
 
+def _architecture(device: torch.device) -> str:
+    return "sm_{}{}".format(*torch.cuda.get_device_capability(device))
+
+
+def can_compile(device: torch.device) -> bool:
+    """Tell whether this machine has a compiler for the device's kernels."""
+    if device.type == "cpu":
+        return which(_cpu_compiler()) is not None
+    try:
+        compile_for_gpu("", _architecture(device))
+    except (ImportError, RuntimeError, UserError):  # no bindings, no NVRTC, or a GPU that it does not know
+        return False
+    return True
+
+
 class CudaKernel:
     """A kernel that is loaded on a GPU."""
 
@@ -122,7 +142,7 @@ class CudaKernel:
                 "the GPU kernels need the cuda-bindings package; install it, or use engine=eager"
             ) from error
 
-        architecture = "sm_{}{}".format(*torch.cuda.get_device_capability(device))
+        architecture = _architecture(device)
         binary = folder / f"{digest([source, architecture, torch.version.cuda])}.cubin"
         if not binary.exists():
             with atomic(binary) as scratch:

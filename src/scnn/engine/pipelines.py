@@ -1,7 +1,6 @@
 """The detector's forward pass with faster stages. Its snippets are uint8, with the colours last in memory."""
 
 import copy
-import os
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -17,6 +16,7 @@ from scnn.engine.fusion import INPUT, fold, fuse, is_plain_convolution
 from scnn.engine.int8 import Quantisation
 from scnn.engine.library import Convolution
 from scnn.engine.operations import REGISTER_FRAMES, Kernels, Packed
+from scnn.errors import UserError, first_line
 from scnn.model.detector import Detector, Forward
 from scnn.network.convert import Program
 from scnn.schemes.change import form_with_change
@@ -148,9 +148,15 @@ def _unmixed(features: Planes) -> Tensor:
     return mix(basis, Packed.of(features).planes.float().unflatten(0, (len(basis), -1))).flatten(0, 1)
 
 
-def inductor(detector: Detector, dtype: torch.dtype, cache: Path) -> Forward:
-    """Return the pass as one frozen graph under `torch.compile`, which is made anew for each size of batch."""
-    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str((cache / "inductor").resolve())
+class CannotCompile(UserError):
+    """`torch.compile` does not work here, as without a C compiler or on a GPU that is too old for Triton."""
+
+
+def inductor(detector: Detector, dtype: torch.dtype) -> Forward:
+    """Return the pass as one frozen graph under `torch.compile`, which is made anew for each size of batch.
+
+    torch keeps the code on the machine's own disk, since Triton's cache breaks on a file system that nodes share.
+    """
     stages, per_frame = folded(copy.deepcopy(detector).requires_grad_(False), dtype), detector.scheme.rule is None
     compiled: dict[torch.Size, Callable[..., Tensor]] = {}
 
@@ -162,7 +168,11 @@ def inductor(detector: Detector, dtype: torch.dtype, cache: Path) -> Forward:
         with torch._inductor.config.patch(freezing=True):
             if tensors[0].shape not in compiled:  # traced first, since dynamo cannot follow forms through their rules
                 compiled[tensors[0].shape] = torch.compile(make_fx(whole)(*tensors), dynamic=False, fullgraph=True)
-            return compiled[tensors[0].shape](*tensors)
+            try:
+                return compiled[tensors[0].shape](*tensors)
+            except torch._dynamo.exc.ShortenTraceback as error:  # the base of its backends' failures
+                reason = first_line(getattr(error, "inner_exception", error))
+                raise CannotCompile(f"torch.compile fails on this machine: {reason}") from error
 
     same = nn.Identity()
     return Forward(same if per_frame else stages.encode, run, same, same, stages.decode, stages.capturable)

@@ -138,7 +138,7 @@ def _training_step(detector: Detector, engine: Engine, snippets: Tensor) -> Call
 
 
 def training_row(detector: Detector, engine: Engine, frames: Tensor, batch_frames: int, rounds: int) -> Row:
-    """Time one training step beside the per-frame network's on as many frames. On a GPU both are CUDA graphs."""
+    """Time one training step beside the per-frame network's on as many frames."""
     if engine.precision == "int8":
         raise UserError("precision=int8 is for inference")
     if len(detector.networks) > 1:
@@ -150,7 +150,8 @@ def training_row(detector: Detector, engine: Engine, frames: Tensor, batch_frame
             _training_step(detector.variant(detector.spec), engine, snippets),
             _training_step(detector.variant(detector.spec.baseline), engine, snippets.flatten(0, 1).unsqueeze(1)),
         ]
-        timed, baseline = (_prepared("step", step, count, engine.device, capturable=True) for step in steps)
+        # Training runs without a CUDA graph, and so does this.
+        timed, baseline = (Candidate("step", step, count, engine.device).warmed_up() for step in steps)
         race([timed, baseline], rounds)
         memory, baseline_memory = (peak_megabytes(step, engine.device) for step in steps)
     return _identity(detector, engine) | {

@@ -108,7 +108,7 @@ def _baseline_pipelines(baseline: Detector, engine: Engine, exhaustive: bool) ->
         if exhaustive or engine.device.type == "cuda":
             built["kernels, our epilogues"] = fused(in_library=False)
     if tries_torch and name != "eager":
-        built["torch.compile"] = pipelines.inductor(baseline, engine.dtype, engine.cache)
+        built["torch.compile"] = pipelines.inductor(baseline, engine.dtype)
     return built
 
 
@@ -187,7 +187,10 @@ def run_contest(
     with engine.active():
         tried = []
         for name, pipeline in _baseline_pipelines(per_frame, engine, exhaustive).items():
-            tried += _at_batches(name, engine, pipeline, frames, span, (1, *_batches(engine)))
+            try:
+                tried += _at_batches(name, engine, pipeline, frames, span, (1, *_batches(engine)))
+            except pipelines.CannotCompile as error:
+                print(f"Note: one baseline is left out, as {error}", flush=True)
         batched, *runners_up = ranked(tried)[:2]  # both race on: a slow moment must not weaken the baseline
         single = fastest([candidate for candidate in tried if candidate.frames == span])
 

@@ -24,6 +24,14 @@ from scnn.training.checkpointing import AtomicCheckpointIO
 # A run needs these as it sets them.
 FIXED: dict[str, Any] = {"logger": False, "enable_checkpointing": True, "sync_batchnorm": False}
 RESERVED = (*FIXED, "callbacks", "default_root_dir", "barebones", "overfit_batches", "use_distributed_sampler")
+HARMLESS_WARNINGS = (
+    "Grad strides do not match",  # a 1x1 kernel is channels-last either way
+    "LeafSpec",  # this is between Lightning and torch
+    "your dataloader is not resumable",  # the sampler draws each step from its number
+    "sync_dist=True",  # the scores are gathered before they are logged
+    "'(val|test)_dataloader' does not have many workers",  # these hand out only the numbers of segments
+    "have no logger configured",  # a validation before the training is not logged
+)
 
 
 def check_settings(settings: dict[str, Any], callbacks: dict[str, Any], loggers: dict[str, Any]) -> None:
@@ -91,9 +99,9 @@ def make_trainer(
 ) -> Trainer:
     """Build a Trainer from resolved settings, with the user's callbacks and then those that save checkpoints."""
     for name in ("pytorch_lightning", "lightning_fabric"):
-        logging.getLogger(name).setLevel(logging.ERROR)
-    warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
-    warnings.filterwarnings("ignore", "Grad strides do not match")  # a 1x1 kernel is channels-last either way
+        logging.getLogger(name).setLevel(logging.WARNING)
+    for message in HARMLESS_WARNINGS:
+        warnings.filterwarnings("ignore", f".*{message}")
     given, users_callbacks = argument(settings, "trainer"), _build_all(callbacks, "callbacks", Callback)
     defaults: dict[str, Any] = {
         "default_root_dir": folder,

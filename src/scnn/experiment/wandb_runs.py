@@ -1,76 +1,19 @@
 """Weights & Biases: one run for each job, and one for each report."""
 
-import os
 import re
-import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
-from netrc import NetrcParseError, netrc
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
 
-from scnn.errors import UserError, first_line
 from scnn.experiment.config.schema import Wandb, flatten
 from scnn.experiment.run import Run
+from scnn.experiment.wandb_client import despite_a_lost_server, tracked
 from scnn.files import read_json, write_json
 
 if TYPE_CHECKING:
     from scnn.report.building import Report
 
 HIDDEN_KEYS = ("sweep.", "wandb.", "logger.")  # a logger's arguments may hold its key
-
-
-@contextmanager
-def tracked(settings: Wandb, outputs: Path, **run: Any) -> Iterator[Any]:
-    """Yield a W&B run, which is marked as failed if the block raises, or None if W&B is disabled."""
-    if (os.environ.get("WANDB_MODE") if settings.mode == "auto" else settings.mode) == "disabled":
-        yield None
-        return
-    outputs = outputs.expanduser().resolve()
-    outputs.mkdir(parents=True, exist_ok=True)
-    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-    os.environ.setdefault("WANDB_DATA_DIR", str(outputs / "wandb"))  # an offline run's artifacts wait there
-    for name in ("CACHE", "ARTIFACT"):
-        os.environ.setdefault(f"WANDB_{name}_DIR", str(outputs / "cache" / "wandb"))
-    import wandb
-
-    mode: Any = _automatic_mode() if settings.mode == "auto" else settings.mode
-    # W&B's defaults would upload the console, the machine's details and the state of the git checkout.
-    private = wandb.Settings(silent=True, console="off", disable_git=True, save_code=False, x_disable_meta=True)
-    try:
-        wandb_run = wandb.init(
-            project=settings.project, entity=settings.entity, dir=outputs, mode=mode, settings=private, **run
-        )
-    except wandb.Error as error:
-        raise UserError(f"W&B: {first_line(error)}. Use wandb.mode=offline, or log in") from error
-    upload = shlex.join(["wandb", "sync", str(Path(wandb_run.dir).parent)])
-    place = f"offline; upload with: {upload}" if wandb_run.offline else wandb_run.url
-    print(f"W&B: {place}", flush=True)
-    exit_code = 1
-    try:  # the run's `with` would print a traceback for a user's mistake
-        yield wandb_run
-        exit_code = 0
-    finally:
-        wandb_run.finish(exit_code)
-
-
-def _automatic_mode() -> str:
-    import wandb
-
-    settings = wandb.setup().settings
-    logged_in = settings.api_key or settings.identity_token_file or _has_stored_key(settings.base_url)
-    return "online" if logged_in and settings.mode == "online" else "offline"
-
-
-def _has_stored_key(address: str) -> bool:
-    """Look where `wandb login` files its key, which is under the host with its port."""
-    path = Path(os.environ.get("NETRC", "~/.netrc")).expanduser()
-    try:
-        return netrc(path).authenticators(urlsplit(address).netloc) is not None
-    except (OSError, NetrcParseError):
-        return False
 
 
 def _places_file(run: Run) -> Path:
@@ -107,9 +50,11 @@ def log_result(wandb_run: Any, run: Run, result: dict[str, Any]) -> None:
     summary |= flatten({"val": result["validation"], "test": test}, separator="/")
     summary = {key: value for key, value in summary.items() if not isinstance(value, list)}
     wandb_run.summary.update(summary | {"hardware": result.get("hardware")})
-    wandb_run.log_artifact(str(run.best), name=re.sub(r"[^a-zA-Z\d_.-]", "_", run.folder.name)[-128:], type="model")
-    places = read_json(_places_file(run)).get("places", [])
-    write_json(_places_file(run), {"places": [*places, _place(run.config.wandb)]})
+    artifact_name = re.sub(r"[^a-zA-Z\d_.-]", "_", run.folder.name)[-128:]
+    with despite_a_lost_server():
+        wandb_run.log_artifact(str(run.best), name=artifact_name, type="model")
+        places = read_json(_places_file(run)).get("places", [])
+        write_json(_places_file(run), {"places": [*places, _place(run.config.wandb)]})
 
 
 def log_images(wandb_run: Any, key: str, images: list[tuple[Any, str]]) -> None:
@@ -146,4 +91,5 @@ def log_report(settings: Wandb, outputs: Path, report: "Report", group: str | No
             draw = wandb.plot.scatter if chart.kind == "scatter" else wandb.plot.bar
             source = wandb.Table(columns=list(chart.header), data=chart.rows)
             logged[chart.name] = draw(source, chart.header[0], chart.header[1], title=chart.title)
-        wandb_run.log(logged)
+        with despite_a_lost_server():
+            wandb_run.log(logged)

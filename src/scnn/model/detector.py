@@ -14,6 +14,7 @@ from scnn.model.spec import DetectorSpec
 from scnn.network.convert import StatisticalNetwork, convert
 from scnn.network.counting import multiplications
 from scnn.network.cutting import feature_extractor
+from scnn.network.synchronising import SynchronisedBatchNorm
 from scnn.network.weights import load_pretrained
 from scnn.schemes.base import Multiplications, Scheme
 from scnn.schemes.encoder import Encoder, Planes
@@ -123,7 +124,8 @@ class Detector(nn.Module):
     def synchronise_statistics(self) -> None:
         """Take batch norm's statistics over all processes from now on."""
         for network in self.networks.values():
-            network.statistical.synchronise_statistics()
+            if network.scheme.m is not None:
+                network.statistical.synchronise_statistics()
             network.synchronised = True
 
     def prepare(self, boxes: Tensor) -> None:
@@ -159,8 +161,8 @@ class Detector(nn.Module):
         if isinstance(planes, Canonical):
             return self.statistical(planes)
         if self.synchronised and self.training:
-            # torch's synchronised batch norm runs on GPUs only. A form without sources is just the frames.
-            return self.statistical(Canonical.constant(planes)).mean
+            with SynchronisedBatchNorm():
+                return self.backbone(planes)
         return self.backbone(planes)
 
     @property

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from typing_extensions import override
 
-from scnn.canonical.extraction import cosine_sources, extract, find_sources, onto
+from scnn.canonical.extraction import cosine_sources, find_sources, onto
 from scnn.canonical.form import Canonical, widen
 from scnn.errors import Incompatible, require_choice, require_range
 from scnn.network.linear import convolution_layer
@@ -108,14 +108,12 @@ class Snippet(Scheme):
                 frames = joined(frames, GAIN * (frames - mean))
             return frames.flatten(0, 1)
         if m == 0:
-            form = Canonical.constant(widen(frames[:, 0]))
-        elif self.basis == "cosine":
-            form = onto(frames, cosine_sources(frame_count, m).to(frames.device)[None])
-        elif sources is not None:
-            form = onto(frames, sources)
-        else:  # only Eq. 14 can tell a rotation of the sources
-            form = extract(frames, m, ica=self.norm == "paper")
-        return self.encode_form(form, scale, shift)
+            return self.encode_form(Canonical.constant(widen(frames[:, 0])), scale, shift)
+        if self.basis == "cosine":
+            sources = cosine_sources(frame_count, m, frames.device)[None]
+        elif sources is None:  # only Eq. 14 can tell a rotation of the sources
+            sources = find_sources(frames, m, ica=self.norm == "paper")
+        return self.encode_form(onto(frames, sources, with_noise=self.rule == "moments"), scale, shift)
 
     @override
     def encode_form(self, form: Canonical, scale: Tensor, shift: Tensor) -> Canonical:

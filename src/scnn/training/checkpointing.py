@@ -66,8 +66,10 @@ class BestAndLast(Last):
     @override
     def setup(self, trainer: Trainer, module: Any, stage: str) -> None:
         self.objective = module.detector.task.evaluator.objective_key
-        self.score = Stored.read(self.best).run["validation"][self.objective] if self.best.exists() else -math.inf
-        trainer.strategy.barrier()
+        score = -math.inf
+        if trainer.is_global_zero and self.best.exists():  # saving is collective, and nodes may see the file late
+            score = Stored.read(self.best).run["validation"][self.objective]
+        self.score = trainer.strategy.broadcast(score)
 
     @override
     def on_validation_end(self, trainer: Trainer, module: Any) -> None:

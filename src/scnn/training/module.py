@@ -25,6 +25,7 @@ from scnn.model.spec import DetectorSpec
 from scnn.network.weights import load_exactly
 from scnn.schemes.streaming import Snippets, stacked
 from scnn.tasks import Prediction
+from scnn.training.divergence import RecentLosses
 from scnn.training.gathering import SegmentResults
 from scnn.training.loss import Loss
 from scnn.training.optimising import Optimising
@@ -46,6 +47,7 @@ class DetectorModule(LightningModule):
         self.detector = Detector(spec, pretrained)
         self.loss = Loss(self.detector.task.criterion, **loss or {})
         self.segment_results = SegmentResults()
+        self.recent_losses = RecentLosses()
         self.lineage: Lineage = []  # the frames that its weights have seen before
         self.is_head_prepared = False
         self.is_pretraining = False  # it is logged, so that the curves show where the pretraining ends
@@ -144,17 +146,19 @@ class DetectorModule(LightningModule):
         self.record["spent"]["waiting"] += perf_counter() - self.last_step_end
         self.record["spent"]["frames"] += batch.times.numel() * self.trainer.world_size
         terms = self.batch_losses(batch)
-        if not terms["loss"].isfinite():
-            shown = ", ".join(f"{name} {term:.3g}" for name, term in terms.items())
-            raise UserError(
-                f"the loss is not finite at step {self.global_step} ({shown}). Lower recipe.lr or the loss weights"
-            )
-        loss = terms.pop("loss")
-        self.log("train/loss", loss, prog_bar=True, batch_size=1)
-        self.log_dict({f"train/{name}": term for name, term in terms.items()}, batch_size=1)
-        self.log("lr", self.trainer.optimizers[0].param_groups[0]["lr"], batch_size=1)
-        self.log("pretraining", float(self.is_pretraining), batch_size=1)
-        return loss
+        self.recent_losses.add(self.global_step, terms)
+        if self.recent_losses.is_due:
+            self._check_losses()
+        # Lightning would copy a plain number to the device, and a GPU waits for that.
+        numbers = {"lr": self.trainer.optimizers[0].param_groups[0]["lr"], "pretraining": float(self.is_pretraining)}
+        logged = {name: torch.full((), value, device=self.device) for name, value in numbers.items()}
+        self.log_dict({f"train/{name}": term for name, term in terms.items()} | logged, batch_size=1)
+        return terms["loss"]
+
+    def _check_losses(self) -> None:
+        """End a training that has diverged. This also comes before any validation or checkpoint."""
+        if (mean := self.recent_losses.check(self.trainer.strategy)) is not None:
+            self.trainer.progress_bar_metrics["train/loss"] = mean
 
     @override
     def on_train_start(self) -> None:
@@ -222,6 +226,7 @@ class DetectorModule(LightningModule):
 
     @override
     def on_validation_epoch_start(self) -> None:
+        self._check_losses()
         self.detector.threshold = 0.0
         self.segments = self.data.segments("val")
 
@@ -248,6 +253,7 @@ class DetectorModule(LightningModule):
 
     @override
     def on_save_checkpoint(self, contents: dict[str, Any]) -> None:
+        self._check_losses()
         dataset = self.data.dataset
         run = self.record | {
             "data": dataset.description,

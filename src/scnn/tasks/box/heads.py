@@ -163,7 +163,7 @@ class GridHead(AnchorHead):
         height, width = raw.shape[1:3]
         sizes = self.anchors * raw[..., 2:4].clamp(-6, 6).exp()
         if (height, width) != self.cells:  # the anchors are fractions of a whole frame
-            sizes = sizes * sizes.new_tensor([self.cells[1] / width, self.cells[0] / height])
+            sizes = torch.stack([sizes[..., 0] * (self.cells[1] / width), sizes[..., 1] * (self.cells[0] / height)], -1)
         return torch.cat([cell_places(raw[:, :, :, 0]), sizes[:, :, :, 0]], -1).flatten(1, 2)
 
     @override

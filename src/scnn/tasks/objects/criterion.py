@@ -39,7 +39,9 @@ class ObjectsCriterion(Criterion):
     @override
     def match(self, head: Any, raw: Tensor, targets: Tensor, times: Tensor, labelled: Tensor) -> Matched:
         frames, height, width, channels = raw.shape
-        targets = _without_spare_rows(targets.flatten(0, 1))
+        targets = targets.flatten(0, 1)
+        if targets.is_cpu:  # a GPU would have to wait for their count
+            targets = _without_spare_rows(targets)
         is_counted, is_ignored = is_scored(targets), targets[..., IGNORED] == 1
         targets = targets.nan_to_num(0)
         heat_x, covers_x = _along_axis(targets[..., 0], targets[..., 2], width)
@@ -93,7 +95,8 @@ def centre_loss(matched: Matched) -> Tensor:
 
 def box_loss(matched: Matched) -> Tensor:
     """Return the error relative to the object's size, and the overlap that is missing."""
-    answering = matched.shares > 0
-    boxes, targets, shares = matched.boxes[answering], matched.targets[answering], matched.shares[answering]
+    boxes, targets, shares = (values.flatten(0, 1) for values in (matched.boxes, matched.targets, matched.shares))
+    if shares.is_cpu:  # most cells have no share, but a GPU would have to wait for the count of the others
+        boxes, targets, shares = (values[shares > 0] for values in (boxes, targets, shares))
     distance = ((boxes - targets).abs() / targets[:, 2:].clamp_min(1e-3).repeat(1, 2)).log1p().sum(1)
     return ((distance + 1 - iou(boxes, targets)) * shares).sum() / shares.sum().clamp_min(1)

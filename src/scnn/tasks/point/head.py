@@ -43,6 +43,7 @@ class PointHead(Head):
         height, width = raw.shape[1:3]
         cells, shares = cells_around(points, height, width)
         placed = cell_places(raw).flatten(1, 2).gather(1, cells[..., None].expand(-1, -1, 2))
-        errors = ((placed - points[:, None]) * placed.new_tensor([width, height])).abs().sum(2)
+        across, down = (placed - points[:, None]).abs().unbind(2)
+        errors = across * width + down * height
         chosen = choice_loss(raw[..., 2].flatten(1), cells, shares, present)
         return Matched(raw, (errors * shares).sum(1), chosen, present, labelled)
