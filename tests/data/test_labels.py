@@ -87,6 +87,7 @@ def test_headers_spreadsheets_tlp_and_polygons(read, text):
         ("frame,x,y,w,h\n0,1,2,3,4\n2,1,2,3,4\n", "labels frame 2.*has 1 frames"),
         ("frame,x,y,w,h\n5,1,2,3,4\n", "data.first_frame"),
         ("1.200;1.021;31;41\n", "line 1: 1.200 may be a decimal or a thousand"),
+        ("frame,x,y,w,h\n#REF!,1,2,3,4\n1,1,2,3,4\n", "line 2.*not a number"),
         ("a,b,c,d\n1,2,3,4\n", "line 1.*neither a box nor a header"),
         ("tlx tly brx bry\n1 2 3 4\n", "line 1.*neither a box nor a header"),
         ("1,100,50,20,30,0.93\n", "line 1.*must be 0 or 1"),

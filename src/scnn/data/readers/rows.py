@@ -24,7 +24,8 @@ from scnn.data.readers.files import read_text, reading
 from scnn.errors import UserError
 
 MOST_PROBLEMS = 1000
-COMMENT = re.compile(r'"?sep=.?"?[,;\t]*|\s*#(?!n/a|.*\bx).*', re.IGNORECASE)  # but a header may start with a #
+# A header may start with a # too, and so do a spreadsheet's errors, such as #N/A, #REF! and #NAME?.
+COMMENT = re.compile(r'"?sep=.?"?[,;\t]*|\s*#(?!n/a|[a-z/0]+[!?]|.*\bx).*', re.IGNORECASE)
 BYTES_A_FRAME = 64 * 2**10
 # Files without a header, by their count of numbers: plain boxes, TLP, and VOT's polygons.
 POSITIONAL = {4: ["x", "y", "w", "h"], 6: ["frame", "x", "y", "w", "h", "lost"], 8: [f"corner{i}" for i in range(8)]}
