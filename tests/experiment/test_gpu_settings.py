@@ -1,11 +1,12 @@
 """What a job does on GPUs, with those faked."""
 
 import warnings
+from types import SimpleNamespace
 
 import pytest
 import torch
 from commands import runs
-from fake_cuda import GPU, fake_gpu, move_weights, moved
+from fake_cuda import GPU, NoWaiting, fake_gpu, move_weights, moved
 from networks import detector, snippets
 
 from scnn.canonical.projection import project
@@ -27,7 +28,15 @@ def test_each_gpu_counts_as_a_process(monkeypatch, devices, count):
     assert Machine.for_trainer({"accelerator": "gpu", "devices": devices}).processes_per_node == count
 
 
+def test_a_login_node_plans_jobs_for_gpus_that_it_lacks(monkeypatch, cache):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    monkeypatch.setattr("scnn.experiment.config.facts.usable_cores", lambda: 16)
+    (run,) = runs("trainer.accelerator=gpu", "data.clips=6", f"outputs={cache}")
+    assert (run.config.trainer["accelerator"], run.config.workers) == ("cuda", 8)
+
+
 def test_a_gpu_that_the_compiler_does_not_know_gets_the_plain_layers(monkeypatch, tmp_path):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
     monkeypatch.setattr("torch.cuda.get_device_capability", lambda _: (1, 0))
     assert not native.can_compile(GPU)
     assert Engine("auto", GPU, "float32", tmp_path).name == "eager"
@@ -55,6 +64,16 @@ def test_windows_without_a_fast_path_are_moved_to_the_gpu(monkeypatch, cache):
     with fake_gpu():
         rows = NetworkRunner(move_weights(network, GPU), engine, 64)(frames)
     assert engine.name_for(network) == "eager" and (rows.device, rows.shape[:2]) == (GPU, (1, 64))
+
+
+def test_torchs_extraction_waits_only_for_the_eigensolver_and_skips_the_noise(monkeypatch):
+    monkeypatch.setattr("torch.linalg.eigh", lambda gram: SimpleNamespace(eigenvectors=gram))
+    model = detector(side=32, factor=0.125, m=3, rule="projection")
+    with fake_gpu():
+        model, frames = move_weights(model, GPU), moved(snippets(2, 16, 32), GPU)
+        with NoWaiting():
+            form = model.stages.encode(frames)
+    assert form.sources.device == GPU and form.noise_var is None
 
 
 def test_projection_keeps_the_maps_narrow_under_cudas_autocast():

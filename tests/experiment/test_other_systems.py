@@ -1,5 +1,6 @@
 """SLURM, Optuna and W&B's login, with their environments faked."""
 
+import multiprocessing
 import os
 import socket
 import sys
@@ -8,6 +9,7 @@ import pytest
 from commands import QUICK, SHORTCUTS, call, refusal, results, start, train, wait_for
 
 from scnn.experiment import wandb_client
+from scnn.experiment.config.schema import Wandb
 from scnn.experiment.devices import Devices
 
 JOB = {"SLURM_JOB_ID": "7", "SLURM_JOB_NAME": "train", "SLURM_NNODES": "1", "SLURM_NODEID": "0"}
@@ -91,3 +93,13 @@ def test_a_login_to_a_server_with_a_port(tmp_path, monkeypatch, machine, known):
     (tmp_path / "netrc").write_text(f"machine {machine}\n  login user\n  password local-{'0' * 40}\n")
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
     assert wandb_client._has_stored_key("http://localhost:8080") == known
+
+
+def test_a_loaders_worker_may_import_a_library_that_wandb_watches(elsewhere):
+    (elsewhere / "catboost.py").touch()
+    sys.path.append(str(elsewhere))
+    with wandb_client.tracked(Wandb("offline", "scnn", None, None), elsewhere):
+        worker = multiprocessing.get_context("fork").Process(target=__import__, args=("catboost",))
+        worker.start()
+        worker.join()
+    assert worker.exitcode == 0

@@ -124,6 +124,8 @@ def can_compile(device: torch.device) -> bool:
     """Tell whether this machine has a compiler for the device's kernels."""
     if device.type == "cpu":
         return which(_cpu_compiler()) is not None
+    if not torch.cuda.is_available():  # as on a cluster's login node, which only checks the jobs
+        return False
     try:
         compile_for_gpu("", _architecture(device))
     except (ImportError, RuntimeError, UserError):  # no bindings, no NVRTC, or a GPU that it does not know
