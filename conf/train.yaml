@@ -58,6 +58,9 @@ data:
   label: null
   id: null
   first_frame: null
+  format: null
+  label_every: null
+  check_order: true
   predictions: false
   compress: false
 

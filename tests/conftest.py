@@ -58,7 +58,7 @@ def cache(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory):
-    """A per-frame detector on three copies of a short video, as its data's root and its result."""
+    """A per-frame detector on a short video at three levels of brightness, as its data's root and its result."""
     from commands import QUICK, call, results
     from footage import write_dataset
 

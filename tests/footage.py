@@ -8,7 +8,7 @@ from PIL import Image
 
 from scnn.data import demo
 from scnn.data.labels import Shape
-from scnn.data.readers.rows import read_rows
+from scnn.data.readers.text_formats import read_rows
 
 
 def write_video(path, frames, *, times=None, rotation=0, options=None):
@@ -46,6 +46,8 @@ def write_dataset(root, length=24, alike=False):
     for seed in range(3):
         kind = ("car", "boat")[seed % 2]
         frames, boxes = demo.render("car", 0, length) if alike else demo.render(kind, seed, length)
+        if alike:  # an exact copy would count as the same video
+            frames = frames.clip(0, 243) + np.uint8(6 * seed)
         np.savetxt(write_video(root / kind / f"clip{seed}.mp4", frames).with_suffix(".txt"), boxes, "%.2f", ",")
     return root
 

@@ -81,6 +81,16 @@ def coco():
     return {"images": listed, "annotations": found, "categories": [{"id": 7, "name": "=bird"}]}
 
 
+def detrac():
+    target = '<target id="4"><box left="10" top="5" width="8" height="4"/><attribute vehicle_type="bus"/></target>'
+    region = '<ignored_region><box left="30" top="1" width="9" height="9"/></ignored_region>'
+    return f'<sequence name="MVI_1">{region}<frame num="2"><target_list>{target}</target_list></frame></sequence>'
+
+
+DEEPLABCUT = (
+    "scorer,,,me,me\nbodyparts,,,nose,nose\ncoords,,,x,y\nlabeled-data,a,0001.jpg,10,5\nlabeled-data,a,0003.jpg,,\n"
+)
+
 pytestmark = pytest.mark.usefixtures("elsewhere")
 
 
@@ -210,6 +220,124 @@ def test_lasot_got_10k_and_vot_as_published():
     assert got.frame_rate == 10 and got.targets()[1].tolist() == pytest.approx([0.85, 0.35, 0.2, 0.2])
 
 
+def ignored_boxes():
+    (clip,) = index_of({"_target_": "scnn.data.sources.videos", "root": "data"}, Path("cache")).clips
+    return clip.labels.box[clip.labels.ignored].tolist()
+
+
+def test_kitti_tracking():
+    for camera in ("image_02", "image_03"):
+        images(f"data/training/{camera}/0007", first=0)
+    write("data/training/label_02/0007.txt", SEEDS["data.txt"])
+    assert read() == [A, U, H] and rows()[0]["label"] == "Car" and ignored_boxes() == [[1, 1, 4, 4]]
+
+
+def test_ua_detrac():
+    images("data/frames/MVI_1")
+    write("data/xml/MVI_1.xml", detrac())
+    assert read() == [H, A, H] and rows()[1]["label"] == "bus" and ignored_boxes() == [[30, 1, 9, 9]]
+
+
+def test_deeplabcut():
+    images("data/labeled-data/a")
+    write("data/labeled-data/a/CollectedData_me.csv", DEEPLABCUT)
+    assert read() == [(10, 5, 0, 0), U, H]
+
+
+def test_visdrones_classes_and_uavdts_ignored_regions():
+    images("data/sequences/a")
+    write("data/annotations/a.txt", "1,1,10,5,8,4,1,4,0,1\n2,1,12,6,8,4,1,9,0,0\n2,2,1,1,3,3,1,11,0,0\n")
+    assert [row["label"] for row in rows()] == ["car", "bus", ""] and ignored_boxes() == [[1, 1, 3, 3]]
+    Path("data/annotations/a.txt").unlink()
+    write("data/GT/a_gt.txt", "1,1,10,5,8,4,1,1,-1\n")
+    write("data/GT/a_gt_ignore.txt", "1,9,20,1,9,9,1,-1,-1\n")
+    assert read() == [A, H, H] and ignored_boxes() == [[20, 1, 9, 9]]
+
+
+def test_cvats_skeletons_and_groups_of_points():
+    video()
+    parts = '<points outside="0" points="10,5"/><points outside="0" points="18,9"/><points outside="1" points="0,0"/>'
+    skeleton = track(f'<skeleton frame="0">{parts}</skeleton>', '<skeleton frame="1" outside="1"/>')
+    write("data/annotations.xml", cvat(skeleton + track('<points frame="4" points="12,6;20,10;15,7"/>')))
+    assert read() == [A, H, H, H, B]
+
+
+def test_label_studio_goes_by_time_and_turns_by_the_shortest_arc():
+    write_video(Path("data/my_flight.mp4"), np.zeros((5, 20, 40, 3), np.uint8), times=[0, 40, 160, 560, 600])
+    (task,) = studio((1, A, True), (5, (18, 9, 8, 4), False), count=16)
+    value = task["annotations"][0]["result"][0]["value"]
+    value["duration"] = 0.64
+    write("data/project.json", [task])
+    assert read() == [A, B, (18, 9, 8, 4), H, H]
+    value["sequence"][0]["rotation"], value["sequence"][1]["rotation"] = 350, 30
+    write("data/project.json", [task])
+    assert read()[1] == pytest.approx(B)
+
+
+def test_rows_follow_the_names_of_the_images_that_are_left():
+    images("data/walk/img1", 5)
+    Path("data/walk/img1/0002.jpg").unlink()
+    write("data/walk/gt/gt.txt", "1,1,10,5,8,4,1,1,1\n2,1,1,1,8,4,1,1,1\n3,1,12,6,8,4,1,1,1\n4,1,14,7,8,4,1,1,1\n")
+    assert read() == [A, B, C, H]
+    write("data/walk/gt/gt.txt", "frame,x,y,w,h\n0,10,5,8,4\n1,1,1,8,4\n2,12,6,8,4\n")
+    assert read() == [A, B, U, U]
+
+
+def test_mot_rows_at_a_lower_rate():
+    video("data/walk/walk.mp4", 12)
+    write("data/walk/gt/gt.txt", "".join(f"{frame},1,10,5,8,4,1,1,1\n" for frame in (1, 2, 3, 4, 6)))
+    assert "data.label_every=2" in problem() and read("data.label_every=1")[5:7] == [A, H]
+    assert read("data.label_every=2") == [A, U] * 4 + [H, U, A, U]
+    write("data/walk/seqinfo.ini", "frameRate=12.5\nseqLength=6\n")
+    assert read() == [A, U] * 4 + [H, U, A, U]
+    write("data/walk/seqinfo.ini", "frameRate=25\nseqLength=6\n")
+    assert "seqinfo.ini has 6 frames" in problem()
+
+
+def test_a_table_that_can_be_read_in_two_ways_is_refused():
+    video(count=6)
+    write("data/flight.csv", "frame,x,y,w,h,out_of_view\n" + "".join(f"{n},10,5,8,4,{n // 5}\n" for n in range(1, 6)))
+    assert "data.first_frame" in problem() and read("data.first_frame=0") == [U, A, A, A, A, H]
+    write("data/flight.csv", "".join(f"{2 * n},{n},{2 * n + 8},{n + 4}\n" for n in range(6)))
+    assert "data.format=xyxy" in problem()
+    assert (read("data.format=xyxy")[5], read("data.format=xywh")[5]) == (A, (10, 5, 18, 9))
+
+
+@pytest.mark.parametrize(
+    "row,settings",
+    [
+        ("0 0.35 0.35 0.2 0.2 0.3 0.3 0.4 0.4\n", "kpt_shape: [2, 2]\nnames: [fox]"),
+        ("0 0.35 0.35 0.2 0.2 0.3 0.3 0.4 0.4\n", "unrelated: true"),
+        ("0 0.35 0.35 0.2 0.2 0.3 0.3 2 0.4 0.4 1\n", "unrelated: true"),
+        ("0 0.35 0.35 0.2 0.2\n" * 2, "names: [fox]"),
+    ],
+)
+def test_yolos_keypoints_and_repeated_rows(row, settings):
+    images("data/images", 1)
+    write("data/labels/0001.txt", row)
+    write("data/fox.yaml", settings)
+    assert read() == [A]
+
+
+def test_a_yolo_class_without_a_name_is_refused():
+    images("data/images", 1)
+    write("data/labels/0001.txt", "2 0.35 0.35 0.2 0.2\n")
+    write("data/data.yaml", "names: [car, person]")
+    assert "class 2 has no name" in problem()
+    write("data/data.yaml", "names: {1: car, 2: person}")
+    assert rows()[0]["label"] == "person"
+
+
+def test_a_format_can_be_chosen_and_an_unread_file_is_named():
+    images("data/images", 1)
+    write("data/boxes.mat", "?")
+    assert "boxes.mat: not read" in problem()
+    write("data/images/0001.txt", "0 0.35 0.35 0.2 0.2")
+    write("data/images/0001.xml", dac_xml((12, 6, 19, 9)))
+    assert (read("data.format=yolo"), read("data.format=voc")) == ([A], [B])
+    assert "data.format must be" in refusal("inspect", "data=videos", "data.root=data", "data.format=word")
+
+
 def test_a_sequence_to_skip_is_never_read():
     for name in "abcd":
         write_sequence(Path("data", name), 2)
@@ -248,6 +376,11 @@ SEEDS = {
     "coco.json": json.dumps(coco()),
     "IR_label.json": json.dumps({"exist": [1] * 5, "gt_rect": [A] * 5}),
     "gt/gt.txt": "1,1,10,5,8,4,1,1,1\n2,1,12,6,8,4,1,3,1\n",
+    "data.txt": "0 4 Car 0 0 -1.5 10 5 18 9 1 1 3 2 1 20 -1\n1 -1 DontCare 0 0 -1 1 1 5 5 1 1 3 2 1 20 -1\n",
+    "data_gt.txt": "1,1,10,5,8,4,1,4,0,1\n2,1,12,6,8,4,0,0,0,0\n",
+    "detrac.xml": detrac(),
+    "CollectedData_me.csv": DEEPLABCUT,
+    "0002.txt": "0 0.35 0.35 0.2 0.2 0.3 0.3 2 0.4 0.4 1\n",
     "0001.txt": "1 0.35 0.35 0.2 0.2\n",
     "0001.xml": dac_xml((1, 5, 9, 8)),
     "groundtruth.txt": "m9,4,10,6,11,8,2,8\n0\n1,2,3,4\n1,2,4,2,4,6,1,6\nnan\n",
@@ -281,9 +414,17 @@ def test_any_damage_is_read_or_refused(name):
 
 
 def test_the_reported_cases(real_data):
-    for case in sorted((real_data / "cases").iterdir()):
-        found, right = rows(root=case / "root"), list(csv.DictReader((case / "right.csv").read_text().splitlines()))
+    settling = {"first-frame-has-no-row": ["data.first_frame=0"], "corners-without-a-header": ["data.format=xyxy"]}
+    for case in sorted(path.parent for path in real_data.glob("*cases/*/right.csv")):
+        if case.name == "yolo-classes-from-one":
+            assert "class 2 has no name" in refusal("inspect", "data=videos", f"data.root={case}/root", "quick=true")
+            continue
+        found = rows(*settling.get(case.name, []), root=case / "root")
+        right = list(csv.DictReader((case / "right.csv").read_text().splitlines()))
         assert [row["state"] for row in found] == [row["state"] for row in right], case
+        assert all(wanted.get("label", "") in ("", row["label"]) for row, wanted in zip(found, right, strict=True)), (
+            case
+        )
         boxes = [[[float(row[key] or 0) for key in "xywh"] for row in table] for table in (found, right)]
         np.testing.assert_allclose(*boxes, atol=0.02, err_msg=str(case))
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scnn.data.clip import Problems
 from scnn.data.labels import Shape
 from scnn.data.readers.files import LARGEST_LABEL_FILE, read_text
-from scnn.data.readers.rows import read_rows
+from scnn.data.readers.text_formats import read_rows
 from scnn.data.readers.voc import read_annotations
 from scnn.errors import UserError
 

@@ -14,7 +14,7 @@ from pycocotools.cocoeval import COCOeval
 
 from scnn.data import demo_objects
 from scnn.data.labels import Shape
-from scnn.data.readers.rows import read_rows
+from scnn.data.readers.text_formats import read_rows
 from scnn.tasks import Annotations, ClipLabels, Detections, Prediction
 from scnn.tasks.objects import CentreHead, ObjectsTask
 from scnn.training.loss import Loss

@@ -60,7 +60,7 @@ class Entry:
     numbers: tuple[int, ...] = ()  # frame numbers, where they skip
     frame_rate: float = 30.0  # a video file has its own times
     read_labels: Callable[[Shape], Labels] | None = None  # in place of `read_boxes`, for all that a table can say
-    split: int = 0  # its place among the splits, where the dataset or a list gives it
+    split: int | None = None  # its place among the splits, where the dataset or a list gives it
     sizes_vary: bool = False  # whether its images may differ in size
 
     def __post_init__(self) -> None:
@@ -102,6 +102,8 @@ class Clip:
     footage_fingerprint: str  # of its files' names, sizes and times, for caches
     content: str = ""  # the same for a copy of its footage
     sizes: np.ndarray | None = None  # [n, 2], where they vary
+    step: float = 1.0  # between its frames on the timeline, which is not 1 for a copy at another frame rate
+    read_thumbnails: Callable[[], np.ndarray] = lambda: np.zeros(0)  # uint8 [n, side, side]
 
     def __len__(self) -> int:
         return len(self.times)

@@ -18,8 +18,9 @@ from scnn.data.camera import moving_camera_share
 from scnn.data.clip import Entry, Listing, Problems, evenly_spaced
 from scnn.data.index import Index, LabelOptions, read_index
 from scnn.data.lineage import Lineage, earlier_splits, lineage_of, merged, respecting
+from scnn.data.readers.videos import FORMATS
 from scnn.data.splits import Segment
-from scnn.errors import UserError
+from scnn.errors import UserError, require_choice, require_range
 from scnn.files import digest
 from scnn.provenance import users_code
 from scnn.targets import DEMO, Description, build, offered
@@ -27,35 +28,62 @@ from scnn.tasks import ClipLabels, Task
 from scnn.tasks.labels import LABEL_KINDS
 
 # The other `data.*` keys are the target's arguments.
-COMMON_KEYS = ("name", "split", "label", "id", "first_frame", "predictions", "compress")
+COMMON_KEYS = (
+    "name",
+    "split",
+    "label",
+    "id",
+    "first_frame",
+    "format",
+    "label_every",
+    "check_order",
+    "predictions",
+    "compress",
+)
 
 
-def _list_sequences(source: Description, predictions: Any, cache: Path) -> Listing:
-    if not isinstance(predictions, bool):
-        raise UserError(f"data.predictions must be true or false, not {predictions!r}")
+def _flag(description: Description, key: str, default: bool) -> bool:
+    if not isinstance(value := description.get(key, default), bool):
+        raise UserError(f"data.{key} must be true or false, not {value!r}")
+    return value
+
+
+def _list_sequences(source: Description, **offers: Any) -> Listing:
     arguments = {key: value for key, value in source.items() if key != "clips"}
     extras = {"clips": source["clips"]} if "clips" in source else {}  # the demo's key, which others may inherit
-    built = build(offered(arguments, "data", cache=cache, predictions=predictions, **extras), "data", kind=Iterable)
+    built = build(offered(arguments, "data", **offers, **extras), "data", kind=Iterable)
     listing = built if isinstance(built, Listing) else Listing(list(built), [], [])
     if not all(isinstance(entry, Entry) for entry in listing.entries):
         raise UserError(f"data._target_={source['_target_']} must give each sequence as an scnn.data.clip.Entry")
     return listing
 
 
+def _label_options(description: Description, source: Description) -> LabelOptions:
+    if (first_frame := description.get("first_frame")) not in (None, 0, 1):
+        raise UserError(f"data.first_frame must be 0 or 1, not {first_frame}")
+    if (label_format := description.get("format")) is not None:
+        require_choice("data.format", label_format, FORMATS)
+    if (label_every := description.get("label_every")) is not None:
+        require_range("data.label_every", label_every, 1, 10_000)
+    label, track = (None if description.get(key) is None else str(description[key]) for key in ("label", "id"))
+    code, check_order = users_code(source, "data"), _flag(description, "check_order", True)
+    reader = digest([code, source | {"root": None}]) if code else ""
+    return LabelOptions(label, track, first_frame, label_format, label_every, check_order, reader)
+
+
 def index_of(description: Description, cache: Path) -> Index:
     """Find and read the clips that the config's `data.*` keys describe."""
     source = {key: value for key, value in description.items() if key not in COMMON_KEYS and value is not None}
-    listing = _list_sequences(source, description.get("predictions", False), cache)
+    options, predictions = _label_options(description, source), _flag(description, "predictions", False)
+    listing = _list_sequences(source, cache=cache, predictions=predictions, format=options.format)
     if (method := description.get("split", splits.AUTO)) not in (splits.AUTO, *splits.METHODS) and listing.entries:
         assigned = zip(listing.entries, splits.from_list(listing.entries, Path(method).expanduser()), strict=True)
         kept = [replace(entry, split=split) for entry, split in assigned if split != splits.LEFT_OUT]
         listing = listing._replace(entries=kept)  # those to skip are never read
-    if (first_frame := description.get("first_frame")) not in (None, 0, 1):
-        raise UserError(f"data.first_frame must be 0 or 1, not {first_frame}")
-    label, track = (None if description.get(key) is None else str(description[key]) for key in ("label", "id"))
-    code = users_code(source, "data")
-    reader = digest([code, source | {"root": None}]) if code else ""
-    return read_index(listing, cache, LabelOptions(label, track, first_frame, reader))
+    index = read_index(listing, cache, options)
+    if method == splits.AUTO and splits.has_given_split(index.clips) and (leak := splits.leak_in_given(index.clips)):
+        index.notes.append(f"The dataset's own split is not used, since it would leak: {leak}")
+    return index
 
 
 def describe(description: Description) -> dict[str, Any]:
@@ -156,9 +184,7 @@ class Dataset:
 
     def frames(self, height: int | None, width: int | None) -> FrameCache:
         """Return the clips' frames at this size, or at their own. They are decoded on first use."""
-        if not isinstance(compress := self.description.get("compress", False), bool):
-            raise UserError(f"data.compress must be true or false, not {compress!r}")
-        return FrameCache(self.clips, height, width, self.cache, compress)
+        return FrameCache(self.clips, height, width, self.cache, _flag(self.description, "compress", False))
 
     def steps_per_epoch(self, frames_per_step: int) -> int:
         """Count the steps in which training draws as many frames as it has."""

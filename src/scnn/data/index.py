@@ -12,18 +12,28 @@ from zipfile import BadZipFile
 
 import numpy as np
 
+from scnn.data import thumbnails
 from scnn.data.clip import Clip, Entry, Listing, Problems
+from scnn.data.copies import with_copies_joined
 from scnn.data.labels import Labels, Shape, list_objects
 from scnn.data.progress import in_parallel, stop_if
 from scnn.data.readers.files import reading
 from scnn.data.readers.walking import CACHE_TAG
+from scnn.data.splits import LONGEST_STEP
 from scnn.errors import UserError
 from scnn.files import atomic, content_digest, digest, fingerprint, write_text
 from scnn.provenance import package_code
 from scnn.video.frames import Frame, grey_range, image_size, read_image
 
 READER_VERSION = 3  # raise it when the same files would be read differently
-READING_CODE = ("data/readers/*.py", "data/labels.py", "data/index.py", "video/frames.py", "video/decoding.py")
+READING_CODE = (
+    "data/readers/*.py",
+    "data/labels.py",
+    "data/index.py",
+    "data/thumbnails.py",
+    "video/frames.py",
+    "video/decoding.py",
+)
 
 
 @dataclass(frozen=True)
@@ -74,6 +84,9 @@ class LabelOptions:
     label: str | None = None
     id: str | None = None
     first_frame: int | None = None
+    format: str | None = None
+    label_every: float | None = None
+    check_order: bool = True
     reader: str = ""  # changes when a user's own reader does
 
 
@@ -85,11 +98,10 @@ def read_index(listing: Listing, cache: Path, options: LabelOptions) -> Index:
     if not (cache / CACHE_TAG).exists():  # tells backup tools, and our own walk, to pass it by
         write_text(cache / CACHE_TAG, "Signature: 8a477f597d28d172789f06886806bc55\n")
     clips, faults = in_parallel(partial(_clip, cache / "index", options), entries, "Reading labels")
-    ends: Counter[str] = Counter()
+    clips, copy_notes = with_copies_joined(_on_their_timelines(clips), cache / "index")
+    notes += copy_notes
     chosen = []
     for clip in clips:
-        start = ends[clip.entry.video] if clip.entry.start is None else clip.entry.start
-        ends[clip.entry.video] = start + len(clip)
         labels, outside = clip.labels, _outside(clip)
         if outside.any():
             notes.append(
@@ -103,11 +115,21 @@ def read_index(listing: Listing, cache: Path, options: LabelOptions) -> Index:
         labels = labels.where(picked & ~outside)
         arrays = (*vars(labels).values(), clip.times)
         labels_digest = sha256(b"".join(map(np.ndarray.tobytes, arrays))).hexdigest()
-        chosen.append(replace(clip, start=start, labels=labels, fingerprint=digest([clip.fingerprint, labels_digest])))
+        chosen.append(replace(clip, labels=labels, fingerprint=digest([clip.fingerprint, labels_digest])))
     if (options.label, options.id) != (None, None) and clips and not any(len(clip.labels.frame) for clip in chosen):
         faults.append(f"no object has that label and id; choose {list_objects(clip.labels for clip in clips)}")
     read = {clip.entry.name for clip in clips}
     return Index(chosen, problems + faults, notes, [entry for entry in entries if entry.name not in read])
+
+
+def _on_their_timelines(clips: Sequence[Clip]) -> list[Clip]:
+    """Start each clip where its dataset says, or else after the part of its video that comes before it."""
+    ends, placed = Counter[str](), []
+    for clip in clips:
+        start = ends[clip.entry.video] if clip.entry.start is None else clip.entry.start
+        ends[clip.entry.video] = start + len(clip)
+        placed.append(replace(clip, start=start))
+    return placed
 
 
 def _is(column: np.ndarray, wanted: str | None) -> np.ndarray:
@@ -129,15 +151,22 @@ def _clip(memory: Path, options: LabelOptions, entry: Entry, cancelled: Event) -
         label_files = fingerprint(entry.label_files)
     except OSError as error:
         raise UserError(f"{error.filename}: {error.strerror}") from error
-    settings = [entry.frame_rate, entry.name, options.reader, options.first_frame, package_code(*READING_CODE)]
+    settings = [entry.frame_rate, entry.name, options.reader, package_code(*READING_CODE)]
+    settings += [options.first_frame, options.format, options.label_every]
     remembered = memory / f"{digest([str(entry.source), footage, label_files, settings])}.npz"
     try:
-        with remembered.open("rb") as file:
-            stored = dict(np.load(file))
+        with remembered.open("rb") as archive, np.load(archive) as arrays:
+            stored = {key: arrays[key] for key in arrays if key != "thumbnails"}
     except (OSError, ValueError, EOFError, BadZipFile):  # not read yet, or cut off
-        stored = _read(entry, options.first_frame, cancelled) | _digests(entry, cancelled)
+        stored = _read(entry, options, cancelled) | _digests(entry, cancelled)
         with atomic(remembered) as scratch, scratch.open("wb") as file:
             np.savez(file, **stored)
+        del stored["thumbnails"]
+    if stored.pop("unordered") and options.check_order:
+        raise UserError(
+            f"{entry.source}: its neighbouring frames are no more alike than any two, so it is no video, or their "
+            "names are not in order. If they do follow each other, pass data.check_order=false"
+        )
     times, sizes, content, checksum = (stored.pop(key) for key in ("times", "sizes", "content", "checksum"))
     width, height = sizes[0].tolist()
     clip = Clip(
@@ -150,11 +179,17 @@ def _clip(memory: Path, options: LabelOptions, entry: Entry, cancelled: Event) -
         footage_fingerprint=footage,
         content=str(content),
         sizes=sizes if len(sizes) > 1 else None,
+        read_thumbnails=partial(_stored_thumbnails, remembered),
     )
     if _outside(clip).sum() > len(clip.labels.frame) / 2:
         path = (*entry.label_files, entry.name)[0]
         raise UserError(f"{path}: most boxes lie outside the {width}x{height} frame; are they for another size?")
     return clip
+
+
+def _stored_thumbnails(path: Path) -> np.ndarray:
+    with np.load(path) as arrays:
+        return arrays["thumbnails"]
 
 
 def _digests(entry: Entry, cancelled: Event) -> dict[str, str]:
@@ -170,36 +205,46 @@ def _digests(entry: Entry, cancelled: Event) -> dict[str, str]:
     return {"content": digest([samples, len(files), name]), "checksum": digest([list(digests.values()), name])}
 
 
-def _read(entry: Entry, first_frame: int | None, cancelled: Event) -> dict[str, Any]:
-    times, size = _times_and_size(entry, cancelled)
+def _read(entry: Entry, options: LabelOptions, cancelled: Event) -> dict[str, Any]:
+    times, size, pictures = _look_through(entry, cancelled)
     sizes = [image_size(entry.source / name) for name in entry.images] if entry.sizes_vary and entry.images else [size]
     rate = None if entry.images or len(times) < 2 else (len(times) - 1) / times[-1]
     with reading(Path(entry.label_files[0] if entry.label_files else entry.source), "labels"):
         if entry.read_labels is not None:
-            labels = entry.read_labels(Shape(len(times), *size, entry.images, rate, first_frame))
+            shape = Shape(len(times), *size, entry.images, rate, tuple(times.tolist()), options.first_frame)
+            labels = entry.read_labels(shape._replace(format=options.format, label_every=options.label_every))
         else:
             assert entry.read_boxes is not None, f"{entry.name} needs read_boxes or read_labels"
             labels = Labels.of_boxes(np.asarray(entry.read_boxes(), dtype=float))
         if len(labels.labelled) != len(times):
             raise UserError(f"{len(labels.labelled)} labels for the {len(times)} frames of {entry.source}")
-    return vars(labels) | {"times": times, "sizes": np.array(sizes if len(set(sizes)) > 1 else [size])}
+    has_cuts = (np.diff(entry.numbers) > LONGEST_STEP).mean() > 0.5 if entry.numbers[1:] else False
+    return vars(labels) | {
+        "times": times,
+        "sizes": np.array(sizes if len(set(sizes)) > 1 else [size]),
+        "thumbnails": pictures,
+        "unordered": bool(entry.images) and not has_cuts and thumbnails.are_unordered(pictures, labels),
+    }
 
 
-def _times_and_size(entry: Entry, cancelled: Event) -> tuple[np.ndarray, tuple[int, int]]:
+def _look_through(entry: Entry, cancelled: Event) -> tuple[np.ndarray, tuple[int, int], np.ndarray]:
+    """Return the frames' times, their size, and their thumbnails."""
     if entry.images:
         height, width = read_image(entry.source / entry.images[0]).shape[:2]
         numbers = np.array(entry.numbers or range(len(entry.images)), dtype=float)
-        return (numbers - numbers[0]) / entry.frame_rate, (width, height)
+        pictures = thumbnails.of_images([entry.source / name for name in entry.images])
+        return (numbers - numbers[0]) / entry.frame_rate, (width, height), pictures
     # Only decoding gives a video's true count: headers and packets both miscount edited files.
     times: list[float] = []
-    shapes = set()
+    shapes, of_frames = set(), []
     for frame in entry.frames():
         stop_if(cancelled)
         shapes.add(frame.size)
         if len(shapes) > 1:
             raise UserError(f"{entry.source}: the frame size changes at frame {len(times)}")
         times.append(frame.time)
-    return np.array(times), shapes.pop()
+        of_frames.append(thumbnails.of_frame(frame))
+    return np.array(times), shapes.pop(), np.array(of_frames)
 
 
 def checked_frames(entry: Entry, cancelled: Event) -> Iterator[Frame]:

@@ -24,7 +24,11 @@ class Shape(NamedTuple):
     height: int
     images: tuple[str, ...] = ()
     frame_rate: float | None = None  # of a video
-    first_frame: int | None = None  # what the user says that frame numbers count from
+    times: Sequence[float] = ()  # of its frames, in seconds
+    # These are the user's `data.*` keys.
+    first_frame: int | None = None
+    format: str | None = None
+    label_every: float | None = None
 
     def scaled(self, box: Box, width: float, height: float) -> Box:
         """Scale a box that was drawn on a frame of another size, such as a smaller copy of the footage."""
@@ -83,8 +87,12 @@ class Labels:
 
     @classmethod
     def of(cls, rows: Iterable[Row], count: int, labelled: Iterable[int] | None = None) -> "Labels":
-        """Make the table for `count` frames. Without `labelled`, every frame counts as labelled."""
-        ordered, seen = sorted(rows, key=lambda row: row.frame), list(range(count) if labelled is None else labelled)
+        """Make the table for `count` frames. Without `labelled`, every frame counts as labelled.
+
+        A row that is given twice counts once.
+        """
+        ordered = sorted(dict.fromkeys(rows), key=lambda row: row.frame)
+        seen = list(range(count) if labelled is None else labelled)
         frames = [row.frame for row in ordered]
         if (stray := next((frame for frame in frames + seen if not 0 <= frame < count), None)) is not None:
             raise UserError(f"it labels frame {stray}, counted from 0, and the footage has {count} frames")
@@ -102,8 +110,13 @@ class Labels:
         shown = ((frame, checked_box(*box)) for frame, box in enumerate(boxes) if not np.isnan(box).any())
         return cls.of((Row(frame, box) for frame, box in shown if box), len(boxes))
 
+    def rows(self) -> list[Row]:
+        """Return the table's rows."""
+        boxes = map(tuple, self.box.tolist())
+        return list(map(Row, self.frame.tolist(), boxes, self.id.tolist(), self.label.tolist(), self.ignored.tolist()))
+
     def where(self, kept: np.ndarray) -> "Labels":
-        """Keep the rows for which a mask is true."""
+        """Keep the rows that a mask or an index picks."""
         return Labels(self.labelled, *(getattr(self, column.name)[kept] for column in fields(self)[1:]))
 
     @property

@@ -21,14 +21,14 @@ def _find(name: str, find: Callable[[Path], Listing], root: str | None) -> Listi
         raise UserError(f"data.root={root} is not a folder")
     listing = find(folder.resolve())
     if not listing.entries and not listing.problems:
-        hint = f". {listing.notes[0]}" if listing.notes else ""
+        hint = "".join(f". {note}" for note in dict.fromkeys(listing.notes[:1] + listing.notes[-1:]))
         listing.problems.append(f"{root}: no labelled sequences found for data={name}{hint}")
     return listing
 
 
-def videos(root: str | None = None, predictions: bool = False) -> Listing:
+def videos(root: str | None = None, predictions: bool = False, format: str | None = None) -> Listing:
     """List any tree of videos and folders of frames, with labels in any of the formats."""
-    return _find("videos", partial(videos_layout.find, predictions=predictions), root)
+    return _find("videos", partial(videos_layout.find, predictions=predictions, format=format), root)
 
 
 def dac(root: str | None = None) -> Listing:

@@ -16,7 +16,16 @@ from scnn.files import digest
 
 SPLITS = ("train", "val", "test")
 TEST, LEFT_OUT = SPLITS.index("test"), -1
-SPELLINGS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "test": TEST, "skip": LEFT_OUT}
+SPELLINGS = {
+    "train": 0,
+    "training": 0,
+    "val": 1,
+    "valid": 1,
+    "validation": 1,
+    "test": TEST,
+    "testing": TEST,
+    "skip": LEFT_OUT,
+}
 BOUNDARIES = (0.70, 0.85)
 LONGEST_STEP = 3  # DAC drops single frame numbers as a rule; a longer step is a cut
 AUTO = "auto"
@@ -44,15 +53,49 @@ def resolved(clips: Sequence[Clip], method: str) -> str:
     """Replace `auto` by the method that suits these clips."""
     if method != AUTO:
         return method
+    if has_given_split(clips) and not leak_in_given(clips):
+        return "own"
     return "video" if len({clip.entry.video for clip in clips}) >= ENOUGH_VIDEOS else "time"
+
+
+def has_given_split(clips: Sequence[Clip]) -> bool:
+    """Tell whether the dataset gives each clip a split, and holds some out."""
+    numbers = {clip.entry.split for clip in clips}
+    return None not in numbers and 0 in numbers and len(numbers) > 1
+
+
+def leak_in_given(clips: Sequence[Clip]) -> str:
+    """Name two clips of one video that were given different splits, if there are any."""
+    first_of: dict[str, Entry] = {}
+    for entry in (clip.entry for clip in clips):
+        if (first := first_of.setdefault(entry.video, entry)).split != entry.split:
+            return f"{first.name} and {entry.name} are in different splits, and show one video"
+    return ""
 
 
 def assign(clips: Sequence[Clip], method: str) -> list[np.ndarray]:
     """Return each frame's place in SPLITS, for each clip. `method` is one of METHODS, or the path of a list."""
     if method == "time":
         return _by_time(clips)
-    numbers = _by_video(clips) if method == "video" else [clip.entry.split for clip in clips]
-    return [np.full(len(clip), number) for clip, number in zip(clips, numbers, strict=True)]
+    if method == "video":
+        return [np.full(len(clip), number) for clip, number in zip(clips, _by_video(clips), strict=True)]
+    if method == "own" and not has_given_split(clips):
+        raise UserError("data.split=own needs whole videos in folders such as train/ and test/; use data.split=auto")
+    if leak := leak_in_given(clips):
+        raise UserError(f"data.split={method} would leak: {leak}. Keep them together, or use data.split=auto")
+    assignment = [np.full(len(clip), clip.entry.split) for clip in clips]
+    return _with_three_splits(clips, assignment) if method == "own" else assignment
+
+
+def _with_three_splits(clips: Sequence[Clip], assignment: list[np.ndarray]) -> list[np.ndarray]:
+    """If a dataset holds out only one split, test on that, and validate on some of its training videos."""
+    if len({clip.entry.split for clip in clips}) == len(SPLITS):
+        return assignment
+    training = [clip for clip in clips if clip.entry.split == 0]
+    has_enough = len({clip.entry.video for clip in training}) >= ENOUGH_VIDEOS
+    divided = iter(assign(training, "video" if has_enough else "time"))
+    # What that method would test on validates here, and the rest trains.
+    return [np.full(len(clip), TEST) if clip.entry.split else (next(divided) == TEST).astype(int) for clip in clips]
 
 
 def split(clips: Sequence[Clip], method: str) -> Split:
@@ -85,7 +128,7 @@ def unbroken_runs(clip: Clip, assigned: np.ndarray | None = None) -> list[tuple[
 
 def _by_time(clips: Sequence[Clip]) -> list[np.ndarray]:
     """Cut each video's timeline once, so a frame that two clips share is in one split for both."""
-    places = [clip.start + np.arange(len(clip)) for clip in clips]
+    places = [clip.start + clip.step * np.arange(len(clip)) for clip in clips]
     by_video: dict[str, list[np.ndarray]] = {}
     for clip, frames in zip(clips, places, strict=True):
         by_video.setdefault(clip.entry.video, []).append(frames)
@@ -100,7 +143,7 @@ def _by_video(clips: Sequence[Clip]) -> list[int]:
     """Assign the videos category by category, so that each split gets its share of each. The seed plays no part."""
     categories = {clip.entry.video: clip.entry.category for clip in clips}
     if len(categories) < 3:
-        raise UserError(f"data.split=video needs at least 3 videos, and there are {len(categories)}")
+        raise UserError(f"data.split=video needs at least 3 videos, and there are {len(categories)} without copies")
     shares, counts, split_of = np.diff([0, *BOUNDARIES, 1]), np.zeros(3), {}
     ordered = sorted(categories, key=lambda video: (categories[video], digest(video)))
     for done, video in enumerate(ordered):

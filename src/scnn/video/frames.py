@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from scnn.errors import UserError, first_line
 RANGE_FRAMES = 16  # that the grey limits of a thermal clip are taken from
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
 LARGEST_SIDE = 8192
+UPLOAD_PREFIX = re.compile(r"^([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{8,32})[-_]+")
 
 GreyRange = tuple[float, float]
 
@@ -45,9 +47,31 @@ def is_clutter(name: str) -> bool:
 
 
 def image_names(names: Iterable[str]) -> list[str]:
-    """Pick the images among some file names, in the order of their numbers."""
-    images = (name for name in names if name.lower().endswith(IMAGE_SUFFIXES) and not is_clutter(name))
-    return sorted(images, key=natural_key)
+    """Pick the images among some file names, in the order of their frames."""
+    return in_frame_order(name for name in names if name.lower().endswith(IMAGE_SUFFIXES) and not is_clutter(name))
+
+
+def in_frame_order(images: Iterable[str]) -> list[str]:
+    """Sort images by the numbers in their names. An upload's random prefix does not count, and times are decimals.
+
+    >>> in_frame_order(["0a1b2c3d-t=0.2.jpg", "ff1b2c3d-t=0.066.jpg", "1a1b2c3d-t=0.jpg"])
+    ['1a1b2c3d-t=0.jpg', 'ff1b2c3d-t=0.066.jpg', '0a1b2c3d-t=0.2.jpg']
+    """
+    keys = {name: name for name in images}
+    prefixes = [match[0] for name in keys if (match := UPLOAD_PREFIX.match(name))]
+    is_random = len(set(prefixes)) == len(keys) and any(re.search("[a-f]", prefix) for prefix in prefixes)
+    if is_random and len(unprefixed := {UPLOAD_PREFIX.sub("", name): name for name in keys}) == len(keys):
+        keys = {name: key for key, name in unprefixed.items()}
+    decimals = {name: _decimal_key(key) for name, key in keys.items()}
+    if len(set(decimals.values())) == len(keys):  # in names such as clip1.1 and clip1.10, the point joins two counts
+        return sorted(keys, key=lambda name: decimals[name])
+    return sorted(keys, key=lambda name: natural_key(keys[name]))
+
+
+def _decimal_key(name: str) -> tuple[Any, ...]:
+    stem, _, suffix = name.casefold().rpartition(".")
+    parts = re.split(r"(\d+(?:\.\d+(?=\D*$))?)", stem)
+    return tuple(Decimal(part) if index % 2 else part for index, part in enumerate(parts)), suffix
 
 
 def resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
@@ -99,9 +123,11 @@ def image_size(path: Path) -> tuple[int, int]:
         return image.size[::-1] if image.getexif().get(ExifTags.Base.Orientation, 1) > 4 else image.size
 
 
-def read_image(path: Path, limits: GreyRange | None = None) -> np.ndarray:
-    """Read an image, upright, as uint8 [H, W, 3]."""
+def read_image(path: Path, limits: GreyRange | None = None, least_side: int | None = None) -> np.ndarray:
+    """Read an image, upright, as uint8 [H, W, 3]. With `least_side`, a JPEG is decoded faster at a smaller size."""
     with _opened(path) as image:
+        if least_side:
+            image.draft(None, (least_side, least_side))
         upright = ImageOps.exif_transpose(image)
         return stretched(np.asarray(upright), limits) if _is_deep(upright) else np.asarray(upright.convert("RGB"))
 

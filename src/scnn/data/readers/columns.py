@@ -3,8 +3,11 @@
 import csv
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+from typing import TypeVar
 
+from scnn.data.clip import Problems
 from scnn.errors import UserError
 
 MISSING = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none")
@@ -20,8 +23,10 @@ SPELLINGS = {
     "h": "h height bbheight bboxheight boxheight bboxh boxh",
     "right": "right xmax x2 xbr",
     "bottom": "bottom ymax y2 ybr",
-    "lost": "lost islost absent hidden outside",
-    "visible": "visible visibility ball exist",
+    "lost": "lost islost absent absence hidden invisible notvisible missing",
+    "outside": "outside outofview outofframe outofsight oov",
+    "covered": "fullocclusion fullyoccluded",
+    "visible": "visible isvisible visibility ball exist exists present inview",
     "state": "state",
     "counts": "conf",  # MOT's flag
     "confidence": "confidence score probability likelihood",
@@ -33,7 +38,25 @@ COLUMN_OF = {spelling: column for column, spellings in SPELLINGS.items() for spe
 GEOMETRIC = re.compile("wid|hei|size|^[xy].|[wh]$")  # a name that may stand for a part of a box
 TEXT_COLUMNS = ("file", "id", "label", "state", "sequence", "confidence")
 
+MOST_PROBLEMS = 1000
+
 Line = tuple[int, str]  # its number, and its text
+Parsed = TypeVar("Parsed")
+
+
+def each_line(path: Path, lines: Sequence[Line], parse: Callable[[str], Parsed]) -> list[Parsed]:
+    """Parse each line's text. The faults of all lines are raised together."""
+    parsed, problems = [], []
+    for line_number, line in lines:
+        try:
+            parsed.append(parse(line))
+        except UserError as error:
+            problems.append(f"{path}, line {line_number}: {error}: {line.strip()[:60]!r}")
+            if len(problems) == MOST_PROBLEMS:
+                break
+    if problems:
+        raise Problems(problems)
+    return parsed
 
 
 def split_fields(line: str, least: int = 4) -> list[str]:

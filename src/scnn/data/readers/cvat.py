@@ -33,14 +33,25 @@ def claim(document: object, path: Path, tree: Tree) -> bool:
     return True
 
 
+def _points(shape: Element) -> list[tuple[float, ...]]:
+    """Return the points of a polygon, a line, a group or a cuboid, or those of a skeleton that are in view."""
+    if shape.tag == "skeleton":
+        return [point for part in shape.findall("points") if part.get("outside") != "1" for point in _points(part)]
+    if shape.tag == "cuboid":
+        corners = [key[1:] for key in shape.attrib if re.fullmatch(r"x[tb][lr][12]", key)]
+        return [(float(shape.attrib[f"x{corner}"]), float(shape.attrib[f"y{corner}"])) for corner in corners]
+    return [tuple(map(float, point.split(","))) for point in shape.attrib["points"].split(";")]
+
+
 def _values(shape: Element) -> tuple[float, ...] | None:
-    """Return a shape's edges and rotation. A lone point has no size, and a polygon counts as the box around it."""
+    """Return a shape's edges and rotation. A lone point has no size, and several count as the box around them."""
     given = shape.attrib
     if shape.tag == "box":
         return (*(float(given[key]) for key in ("xtl", "ytl", "xbr", "ybr")), float(given.get("rotation", 0)))
-    if shape.tag == "polygon" or (shape.tag == "points" and ";" not in given["points"]):
-        xs, ys = zip(*(map(float, point.split(",")) for point in given["points"].split(";")), strict=True)
-        return min(xs), min(ys), max(xs), max(ys), 0
+    if shape.tag in ("polygon", "polyline", "points", "skeleton", "cuboid") and (points := _points(shape)):
+        xs, ys = zip(*points, strict=True)
+        least_side = 1 if max(len(points), len(shape.findall("points"))) > 1 else 0  # points in a line are visible too
+        return min(xs), min(ys), max(*xs, min(xs) + least_side), max(*ys, min(ys) + least_side), 0
     if shape.tag == "mask":
         left, top, width, height = (float(given[key]) for key in ("left", "top", "width", "height"))
         return left, top, left + width, top + height, 0
@@ -52,7 +63,7 @@ def _values(shape: Element) -> tuple[float, ...] | None:
 
 def _box(values: tuple[float, ...], tag: str) -> Box | None:
     left, top, right, bottom, rotation = values
-    if tag == "points":
+    if tag in ("points", "skeleton") and (left, top) == (right, bottom):
         enclosing([left], [top])  # checks its numbers
         return left, top, 0, 0
     return turned((left, top, right - left, bottom - top), rotation, ((left + right) / 2, (top + bottom) / 2))

@@ -1,17 +1,23 @@
 """Label Studio's video rectangles, as JSON or JSON-MIN: keyframes from 1, in per cent of the frame."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
+
 from scnn.data.labels import Labels, Row, Shape, turned
 from scnn.data.readers.tracks import Key, along
 from scnn.data.readers.tree import Tree
 from scnn.errors import UserError
 from scnn.video.decoding import VIDEO_SUFFIXES
+
+DEFAULT_RATE = 24
+SEEK_SECONDS = 0.002  # a container may round a frame's time up by about this
 
 
 def claim(document: Any, path: Path, tree: Tree) -> bool:
@@ -55,23 +61,39 @@ def _regions(task: dict[str, Any]) -> list[tuple[str, dict[str, Any]]] | None:
     return [(str(result.get("id", number)), result["value"]) for number, result in enumerate(results)]
 
 
-def _rows(name: str, region: dict[str, Any], shape: Shape) -> Iterator[Row]:
-    # The tool counts frames at the rate in its own config, 24 by default, whatever the video's is.
-    counted = int(region.get("framesCount") or shape.frames)
-    rate = shape.frames / counted if abs(counted - shape.frames) > 1 else 1
-    if region.get("duration") and shape.frame_rate:  # its count also covers sound that outlasts the pictures
-        rate = shape.frame_rate * region["duration"] / counted
-        rate = 1 if abs(rate - 1) < 0.005 + 1.5 / counted else rate
-        if abs(region["duration"] - shape.frames / shape.frame_rate) > 1:
+def _tools_rate(region: dict[str, Any], counted: int, seconds: float, video_rate: float) -> float:
+    """The tool counts frames at the rate in its own config, whatever the video's is. Its count is rounded."""
+    rough = counted / seconds
+    likely = (video_rate, DEFAULT_RATE, round(rough), round(rough) / 1.001, round(rough, 2))
+    fitting = [rate for rate in likely if rate and abs(rate * seconds - counted) <= 1.01]
+    last = max(region["sequence"], key=lambda key: key["frame"])
+    stated = [rate for rate in fitting if abs(last["frame"] / rate - (last.get("time") or 0)) < 1e-4]
+    return next(iter(stated + fitting), rough)
+
+
+def _frames_of_keys(region: dict[str, Any], shape: Shape) -> list[int]:
+    """Return the video's frame that the tool showed at each keyframe."""
+    counted, numbers = int(region.get("framesCount") or shape.frames), [key["frame"] for key in region["sequence"]]
+    if stray := [number for number in numbers if not 1 <= number <= counted + 1]:
+        raise UserError(f"a keyframe is on frame {stray[0]} of {counted}, counted from 1")
+    if region.get("duration") and shape.frame_rate:
+        if abs(region["duration"] - shape.frames / shape.frame_rate) > 1:  # sound may outlast the pictures a little
             raise UserError(f"it was made on {region['duration']:.1f} s of video, and this one has another length")
-    keys = []
-    for key in region["sequence"]:
-        if not 1 <= key["frame"] <= counted + 1:
-            raise UserError(f"a keyframe is on frame {key['frame']} of {counted}, counted from 1")
-        values = [*(float(key[side]) for side in ("x", "y", "width", "height")), float(key.get("rotation") or 0)]
-        frame = min(round((key["frame"] - 1) * rate), shape.frames - 1)
+        rate = _tools_rate(region, counted, region["duration"], shape.frame_rate)
+        return [bisect_right(shape.times, (number - 1) / rate + SEEK_SECONDS) - 1 for number in numbers]
+    step = shape.frames / counted if abs(counted - shape.frames) > 1 else 1
+    return [min(round((number - 1) * step), shape.frames - 1) for number in numbers]
+
+
+def _rows(name: str, region: dict[str, Any], shape: Shape) -> Iterator[Row]:
+    if not (sequence := sorted(region["sequence"], key=lambda key: key["frame"])):
+        return
+    rotations = np.unwrap([float(key.get("rotation") or 0) for key in sequence], period=360)  # by the shortest arc
+    frames, keys = _frames_of_keys(region | {"sequence": sequence}, shape), []
+    for key, frame, rotation in zip(sequence, frames, rotations.tolist(), strict=True):
+        values = [*(float(key[side]) for side in ("x", "y", "width", "height")), rotation]
         keys.append(Key(frame, values, goes_on=bool(key.get("enabled", True))))
-    for frame, values_there in along(keys, range(shape.frames)) if keys else ():
+    for frame, values_there in along(keys, range(shape.frames), shape.times):
         box = shape.scaled(values_there[:4], 100, 100)
         if shown := turned(box, values_there[4], (box[0], box[1])):
             yield Row(frame, shown, name, str((region.get("labels") or [""])[0]))

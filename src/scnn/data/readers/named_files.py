@@ -4,7 +4,9 @@ import re
 from functools import partial
 from pathlib import Path
 
-from scnn.data.readers.rows import read_rows
+from scnn.data.labels import Labels, Shape
+from scnn.data.readers import kitti
+from scnn.data.readers.text_formats import read_rows
 from scnn.data.readers.tree import Footage, Tree, closest, plain, source_of, videos_if_any
 from scnn.data.readers.walking import TEXT_SUFFIXES
 
@@ -18,8 +20,26 @@ def _add(tree: Tree, footage: Footage, paths: list[Path]) -> None:
             f"{footage.source}: more than one video or label file has this stem; keep one of each"
         )
         tree.used.update(paths)
+        return
+    path, regions = paths[0], paths[0].with_stem(f"{paths[0].stem}_ignore")
+    if regions.name in tree.files[path.parent]:
+        tree.add(footage, [path, regions], partial(_with_ignored_regions, path, regions))
     else:
-        tree.add(footage, paths[0], partial(read_rows, paths[0]))
+        tree.add(footage, path, partial(read_rows, path))
+
+
+def _with_ignored_regions(path: Path, regions_file: Path, shape: Shape) -> Labels:
+    """UAVDT has them in a file of their own, as MOT rows."""
+    labels, regions = read_rows(path, shape), read_rows(regions_file, shape._replace(format="mot", label_every=1))
+    rows = labels.rows() + [row._replace(id="", ignored=True) for row in regions.rows()]
+    return Labels.of(rows, shape.frames, labels.labelled.nonzero()[0])
+
+
+def as_kitti_has_them(tree: Tree) -> None:
+    """Give `image_02/NAME` the file `label_02/NAME.txt`. The other camera's frames have the same names."""
+    for path in tree.unused(TEXT_SUFFIXES):
+        if path.parent.name == "label_02" and (footage := tree.folders.get(path.parents[1] / "image_02" / path.stem)):
+            tree.add(footage, path, partial(read_rows, path), frame_rate=kitti.FRAME_RATE)
 
 
 def beside_videos(tree: Tree) -> None:

@@ -8,25 +8,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scnn.data.clip import Problems
 from scnn.data.labels import NO_BOX, Box, Labels, Row, Shape, checked_box
-from scnn.data.readers import mot, vot
+from scnn.data.readers import vot
 from scnn.data.readers.columns import (
+    MOST_PROBLEMS,
     TEXT_COLUMNS,
     Line,
+    each_line,
     header_of,
     is_class_table,
     number,
     refuse_grouped_thousands,
     split_fields,
 )
-from scnn.data.readers.files import read_text, reading
+from scnn.data.readers.files import read_text
+from scnn.data.readers.numbering import frames_for
 from scnn.errors import UserError
 
-MOST_PROBLEMS = 1000
-# A header may start with a # too, and so do a spreadsheet's errors, such as #N/A, #REF! and #NAME?.
-COMMENT = re.compile(r'"?sep=.?"?[,;\t]*|\s*#(?!n/a|[a-z/0]+[!?]|.*\bx).*', re.IGNORECASE)
-BYTES_A_FRAME = 64 * 2**10
+HIDING_FLAGS = ("lost", "outside", "covered")
+CORNERS = ["x", "y", "right", "bottom"]
+LEAST_BOXES = 6  # that show whether numbers are corners
 # Files without a header, by their count of numbers: plain boxes, TLP, and VOT's polygons.
 POSITIONAL = {4: ["x", "y", "w", "h"], 6: ["frame", "x", "y", "w", "h", "lost"], 8: [f"corner{i}" for i in range(8)]}
 GEOMETRY = ("x", "y", "centre_x", "centre_y", "w", "h", "right", "bottom", *POSITIONAL[8])
@@ -49,27 +50,32 @@ def read_flags(path: Path) -> np.ndarray:
     return np.array(values, dtype=int)
 
 
-def read_rows(path: Path, shape: Shape, hidden: np.ndarray | None = None, classes: Sequence[str] = ()) -> Labels:
-    """Read a table of labels for footage of this shape. `classes` names the classes of MOT rows.
+def read_table(path: Path, lines: list[Line], shape: Shape, hidden: np.ndarray | None) -> Labels:
+    """Read a table's lines, which may start with titles and a header."""
+    filled = [(number, text) for number, text in lines if text.strip(' \t,;"')]
+    columns, data = header_of(filled)
+    if not {"frame", "file"} & set(columns or ()) and len(data) != shape.frames:
+        heading = filled[: len(filled) - len(data)]
+        data = _with_empty_rows(data, [line for line in lines if not heading or line > heading[-1]], shape.frames)
+    parsed = _parse(path, data, CORNERS if columns is None and shape.format == "xyxy" else columns, hidden)
+    if columns is None and shape.format is None:
+        _refuse_corners([row.box for row in parsed if row.box and list(row.values) == POSITIONAL[4]], shape)
+    return _placed(parsed, shape)
 
-    Rows marked in `hidden` may hold any numbers, and in a set with such flags any negative size is hidden too.
-    """
-    if path.is_file() and path.stat().st_size > BYTES_A_FRAME * (shape.frames + 1):
-        raise UserError(f"{path}: too large for {shape.frames} frames; the limit is {BYTES_A_FRAME >> 10} KiB a frame")
-    lines = [
-        (number, text)
-        for number, text in enumerate(read_text(path).splitlines(), 1)
-        if text.strip(' "\x1a') and not COMMENT.fullmatch(text)
-    ]
-    with reading(path, "labels"):
-        filled = [(number, text) for number, text in lines if text.strip(' \t,;"')]
-        columns, data = header_of(filled)
-        if columns is None and data and mot.is_mot(path, [split_fields(text) for _, text in data[: mot.SAMPLED_ROWS]]):
-            return mot.read_mot(path, data, shape, classes)
-        if not {"frame", "file"} & set(columns or ()) and len(data) != shape.frames:
-            heading = filled[: len(filled) - len(data)]
-            data = _with_empty_rows(data, [line for line in lines if not heading or line > heading[-1]], shape.frames)
-        return _placed(_parse(path, data, columns, hidden), shape)
+
+def _refuse_corners(boxes: list[Box], shape: Shape) -> None:
+    """Four numbers are a corner and a size, unless they make far better sense as two corners."""
+    near, far = np.array(boxes).reshape(-1, 2, 2).swapaxes(0, 1)
+    size = np.array([shape.width, shape.height])
+    if len(boxes) < LEAST_BOXES or not ((far > near) & (far <= 1.1 * size)).all():
+        return
+    stick_out = (near + far > size + 1).any(1).mean() > 0.5
+    grow_as_they_move = (far - near).std(0).sum() < 0.5 * min(far.std(0).sum(), near.std(0).sum())
+    if stick_out or grow_as_they_move:
+        raise UserError(
+            "its rows look like two corners, and without a header they would be read as x, y, w, h. "
+            "Say which with data.format=xyxy or data.format=xywh, or add a header"
+        )
 
 
 def _with_empty_rows(filled: list[Line], lines: list[Line], frames: int) -> list[Line]:
@@ -83,30 +89,24 @@ def _with_empty_rows(filled: list[Line], lines: list[Line], frames: int) -> list
     return filled
 
 
-def _parse(
-    path: Path, lines: list[tuple[int, str]], columns: list[str] | None, hidden: np.ndarray | None
-) -> list[Parsed]:
-    parsed, cells, problems = [], [], []
-    for index, (line_number, line) in enumerate(lines):
-        try:
-            if columns is None and (special := vot.special_row(line)) is not None:
-                parsed.append(Parsed(line_number, {"state": special[0]}, special[1]))
-                continue
-            row = _cells(split_fields(line, min(4, len(columns or "xywh"))), columns)
-            cells += [(line_number, row[column]) for column in GEOMETRY if column in row]
-            values: dict[str, Any] = {
-                column: cell if column in TEXT_COLUMNS else number(cell) for column, cell in row.items()
-            }
-            flagged = hidden is not None and (
-                hidden[index : index + 1].any() or min(values.get("w", 0), values.get("h", 0)) < 0
-            )
-            parsed.append(Parsed(line_number, values, None if flagged else _box(values)))
-        except UserError as error:
-            problems.append(f"{path}, line {line_number}: {error}: {line.strip()[:60]!r}")
-            if len(problems) == MOST_PROBLEMS:
-                break
-    if problems:
-        raise Problems(problems)
+def _parse(path: Path, lines: list[Line], columns: list[str] | None, hidden: np.ndarray | None) -> list[Parsed]:
+    places, cells = iter(range(len(lines))), list[Line]()
+
+    def parse(line: str) -> Parsed:
+        place = next(places)
+        line_number = lines[place][0]
+        if columns is None and (special := vot.special_row(line)) is not None:
+            return Parsed(line_number, {"state": special[0]}, special[1])
+        row = _cells(split_fields(line, min(4, len(columns or "xywh"))), columns)
+        cells.extend((line_number, row[column]) for column in GEOMETRY if column in row)
+        values: dict[str, Any] = {
+            column: cell if column in TEXT_COLUMNS else number(cell) for column, cell in row.items()
+        }
+        has_negative_size = min(values.get("w", 0), values.get("h", 0)) < 0
+        is_flagged = hidden is not None and (hidden[place : place + 1].any() or has_negative_size)
+        return Parsed(line_number, values, None if is_flagged else _box(values))
+
+    parsed = each_line(path, lines, parse)
     refuse_grouped_thousands(cells)
     return parsed
 
@@ -133,7 +133,8 @@ def _box(row: dict[str, Any]) -> Box | None:
     if is_class_table(row):
         return NO_BOX if row["label"] else None
     values = [row[column] for column in GEOMETRY if column in row]
-    unseen = row.get("lost") or row.get("visible") == 0 or row.get("state") in ("hidden", "unlabelled")
+    is_flagged = any(row.get(flag, 0) > 0 for flag in HIDING_FLAGS)
+    unseen = is_flagged or row.get("visible") == 0 or row.get("state") in ("hidden", "unlabelled")
     if unseen or all(map(math.isnan, values)) or not any(values) or max(values) < 0:
         return None
     if any(map(math.isnan, values)):
@@ -155,6 +156,7 @@ def _placed(parsed: list[Parsed], shape: Shape) -> Labels:
     if len({row.values.get("sequence") for row in parsed}) > 1:
         raise UserError("it holds several sequences; give each one a file of its own")
     columns = parsed[0].values if parsed else {}
+    frames: Sequence[int | None]
     if "file" in columns and (shape.images or "frame" not in columns):
         frames = _by_name(parsed, shape)
     elif "frame" in columns:
@@ -169,6 +171,8 @@ def _placed(parsed: list[Parsed], shape: Shape) -> Labels:
         raise UserError("the boxes look like fractions of the frame; they must be in pixels")
     rows, labelled = [], []
     for frame, (_, values, box) in zip(frames, parsed, strict=True):
+        if frame is None:
+            continue
         if box is not None:
             scaled = shape.scaled(box, 1, 1) if in_fractions else shape.scaled(box, *_stated_size(values, box))
             ignored = values.get("counts") == 0 and "id" in values
@@ -176,7 +180,7 @@ def _placed(parsed: list[Parsed], shape: Shape) -> Labels:
         lacks_class = box is None and is_class_table(values)
         if values.get("state") != "unlabelled" and not lacks_class:
             labelled.append(frame)
-    return Labels.of(dict.fromkeys(rows), shape.frames, labelled)
+    return Labels.of(rows, shape.frames, labelled)
 
 
 def _stated_size(values: dict[str, Any], box: Box) -> tuple[float, float]:
@@ -195,20 +199,8 @@ def _by_name(parsed: list[Parsed], shape: Shape) -> list[int]:
     return frames
 
 
-def _by_number(parsed: list[Parsed], shape: Shape) -> list[int]:
+def _by_number(parsed: list[Parsed], shape: Shape) -> list[int | None]:
     for line, values, _ in parsed:
         if not values.get("frame", math.nan).is_integer():
             raise UserError(f"line {line}: its frame number is not a whole number")
-    numbers = [int(row.values["frame"]) for row in parsed]
-    if shape.first_frame is not None:
-        first = shape.first_frame
-    elif min(numbers) <= 0:
-        first = 0
-    elif min(numbers) == 1 or max(numbers) == shape.frames:
-        first = 1
-    else:
-        raise UserError(
-            f"its frame numbers start at {min(numbers)}, so they may count from 0 or from 1; "
-            "say which with data.first_frame=0 or data.first_frame=1"
-        )
-    return [number - first for number in numbers]
+    return frames_for([int(row.values["frame"]) for row in parsed], shape)

@@ -9,7 +9,8 @@ import numpy as np
 
 from scnn.data.labels import Labels, Shape
 from scnn.data.readers.files import read_text
-from scnn.data.readers.rows import read_flags, read_rows
+from scnn.data.readers.rows import read_flags
+from scnn.data.readers.text_formats import read_rows
 from scnn.data.readers.tree import FRAME_FOLDERS, Footage, Tree
 from scnn.errors import UserError
 from scnn.publishing import read_ledger
@@ -71,15 +72,18 @@ def _add(tree: Tree, home: Path, folder: Path, truths: list[str], footage: Foota
         entry["category"] = category
     if re.fullmatch(r"[1-9]\d*(\.\d+)?", rate := _setting(tree, home / "seqinfo.ini", "frameRate") or ""):
         entry["frame_rate"] = float(rate)
+    length = _setting(tree, home / "seqinfo.ini", "seqLength") or ""
+    stated = (int(length), entry.get("frame_rate")) if length.isdecimal() and not footage.images else None
     flags = [folder / name for name in ABSENCE_FILES if name in files]
     classes = [folder / name for name in ("labels.txt",) if name in files and name not in truths]
     for truth in (folder / name for name in truths):
         if len(truths) > 1 and truth.stat().st_size < 3:  # as OTB's Human4 has
             tree.listing.notes.append(f"{truth}: left out, the file is empty")
             continue
-        read, number = partial(_read, truth, flags, classes), re.sub(r"\D", "", truth.name)
+        read, number = partial(_read, truth, flags, classes, stated), re.sub(r"\D", "", truth.name)
         images = _published_range(home, truth, footage.images)
-        tree.add(footage, [truth, *flags, *classes], read, number, images=images, **entry)
+        info = [home / "seqinfo.ini"] if stated else []
+        tree.add(footage, [truth, *flags, *classes, *info], read, number, images=images, **entry)
 
 
 def _published_range(home: Path, truth: Path, images: tuple[str, ...]) -> tuple[str, ...]:
@@ -91,7 +95,25 @@ def _published_range(home: Path, truth: Path, images: tuple[str, ...]) -> tuple[
     return images[first - 1 : last] if rows == last - first + 1 != len(images) >= last else images
 
 
-def _read(truth: Path, flag_files: list[Path], classes: list[Path], shape: Shape) -> Labels:
+def _label_step(length: int, rate: float | None, shape: Shape) -> float:
+    """Work out from MOT's seqinfo.ini how many of the video's frames pass for each labelled one."""
+    if abs(length - shape.frames) <= 1:
+        return 1
+    step = shape.frame_rate / rate if rate and shape.frame_rate else 1
+    step = round(step) if abs(step - round(step)) < 0.01 else step
+    if step < 1 or abs(shape.frames / step - length) > 1:
+        raise UserError(
+            f"seqinfo.ini has {length} frames, and the video {shape.frames}. "
+            "Say how many of the video's pass for each labelled one with data.label_every="
+        )
+    return step
+
+
+def _read(
+    truth: Path, flag_files: list[Path], classes: list[Path], stated: tuple[int, float | None] | None, shape: Shape
+) -> Labels:
+    if stated and shape.label_every is None:
+        shape = shape._replace(label_every=_label_step(*stated, shape))
     flags = {path: (read_flags(path) == 0) == ABSENCE_FILES[path.name] for path in flag_files}
     for path, values in flags.items():
         if len(values) != shape.frames:

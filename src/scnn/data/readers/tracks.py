@@ -14,8 +14,12 @@ class Key(NamedTuple):
     goes_on: bool  # to the next key, or else to the end
 
 
-def along(keys: Sequence[Key], frames: range) -> Iterator[tuple[int, tuple[float, ...]]]:
-    """Yield each of these frames that the track is on, with its values interpolated linearly."""
+def along(keys: Sequence[Key], frames: range, times: Sequence[float] = ()) -> Iterator[tuple[int, tuple[float, ...]]]:
+    """Yield each of these frames that the track is on, with its values interpolated linearly, in time if given."""
+
+    def time_of(frame: int) -> float:
+        return times[frame] if times else frame
+
     ordered = sorted(keys, key=lambda key: key.frame)
     for key, after in zip(ordered, [*ordered[1:], None], strict=True):
         if key.values is None:
@@ -26,5 +30,6 @@ def along(keys: Sequence[Key], frames: range) -> Iterator[tuple[int, tuple[float
         for frame in range(frames.start + start * frames.step, min(stop, frames.stop), frames.step):
             values = np.asarray(key.values, float)
             if after is not None and after.values is not None and frame > key.frame:
-                values = values + (after.values - values) * (frame - key.frame) / (after.frame - key.frame)
+                share = (time_of(frame) - time_of(key.frame)) / (time_of(after.frame) - time_of(key.frame))
+                values = values + (after.values - values) * share
             yield frame, tuple(values.tolist())

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from unicodedata import normalize
 
 from scnn.data.clip import Entry, Listing, video_of
-from scnn.data.labels import Labels, Row, Shape
+from scnn.data.labels import Labels, Shape
 from scnn.data.readers.files import reading
 from scnn.data.readers.predictions import is_detector_output
 from scnn.data.readers.walking import TEXT_SUFFIXES, name_within, walk
@@ -243,7 +243,7 @@ def _joined(first: Any, second: "_Named", names: str, shape: Shape) -> Labels:
     tables = first(shape), second(shape)
     if (twice := tables[0].labelled & tables[1].labelled).any():
         raise UserError(f"{names} both label frame {twice.argmax()}; keep one")
-    rows = [row for table in tables for row in map(Row, table.frame, table.box, table.id, table.label, table.ignored)]
+    rows = [row for table in tables for row in table.rows()]
     return Labels.of(rows, shape.frames, (tables[0].labelled | tables[1].labelled).nonzero()[0])
 
 

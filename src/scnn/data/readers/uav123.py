@@ -5,8 +5,9 @@ from functools import partial
 from pathlib import Path
 
 from scnn.data.clip import Entry, Listing
+from scnn.data.labels import Labels, Shape
 from scnn.data.readers.files import read_bytes
-from scnn.data.readers.rows import read_rows
+from scnn.data.readers.text_formats import read_rows
 from scnn.data.readers.walking import leading_letters
 from scnn.errors import UserError
 from scnn.video.frames import image_names, is_clutter, natural_key
@@ -39,13 +40,17 @@ def find(root: Path) -> Listing:
         elif not frames or len(frames) != last - first + 1:
             listing.problems.append(f"{source}: {len(frames)} of the frames {first} to {last} of {path.stem} are there")
         else:
-            read = partial(read_rows, path)
+            read = partial(_read, path)
             entry = (path.stem, source, None, (str(path),), leading_letters(video), video, frames)
             listing.entries.append(Entry(*entry, read_labels=read, start=first - 1, frame_rate=EDITIONS[edition]))
     unlabelled = sorted(set(ranges) - {path.stem for path in files})
     if unlabelled:
         listing.notes.append(f"{config}: left out, no box file for {', '.join(unlabelled)}")
     return listing
+
+
+def _read(path: Path, shape: Shape) -> Labels:
+    return read_rows(path, shape._replace(format="xywh"))
 
 
 def read_ranges(config: Path, edition: str) -> dict[str, tuple[int, int]]:
