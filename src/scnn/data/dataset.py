@@ -18,9 +18,8 @@ from scnn.data.camera import moving_camera_share
 from scnn.data.clip import Entry, Listing, Problems, evenly_spaced
 from scnn.data.index import Index, LabelOptions, read_index
 from scnn.data.lineage import Lineage, earlier_splits, lineage_of, merged, respecting
-from scnn.data.readers.videos import FORMATS
 from scnn.data.splits import Segment
-from scnn.errors import UserError, require_choice, require_range
+from scnn.errors import UserError, require_range
 from scnn.files import digest
 from scnn.provenance import users_code
 from scnn.targets import DEMO, Description, build, offered
@@ -61,14 +60,12 @@ def _list_sequences(source: Description, **offers: Any) -> Listing:
 def _label_options(description: Description, source: Description) -> LabelOptions:
     if (first_frame := description.get("first_frame")) not in (None, 0, 1):
         raise UserError(f"data.first_frame must be 0 or 1, not {first_frame}")
-    if (label_format := description.get("format")) is not None:
-        require_choice("data.format", label_format, FORMATS)
     if (label_every := description.get("label_every")) is not None:
         require_range("data.label_every", label_every, 1, 10_000)
     label, track = (None if description.get(key) is None else str(description[key]) for key in ("label", "id"))
     code, check_order = users_code(source, "data"), _flag(description, "check_order", True)
     reader = digest([code, source | {"root": None}]) if code else ""
-    return LabelOptions(label, track, first_frame, label_format, label_every, check_order, reader)
+    return LabelOptions(label, track, first_frame, description.get("format"), label_every, check_order, reader)
 
 
 def index_of(description: Description, cache: Path) -> Index:

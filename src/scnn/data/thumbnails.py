@@ -17,7 +17,8 @@ NO_CLOSER = 0.75  # neighbours that differ by this share of what any two frames 
 
 def of_frame(frame: Frame) -> np.ndarray:
     """Return a frame's thumbnail, uint8 [SIDE, SIDE]."""
-    return frame.scaled(SIDE, SIDE).mean(2).round().astype(np.uint8)
+    red, green, blue = np.moveaxis(frame.scaled(SIDE, SIDE).astype(np.uint16), 2, 0)
+    return ((red + green + blue + 1) // 3).astype(np.uint8)  # far faster than numpy's mean over so short an axis
 
 
 def of_images(paths: Sequence[Path]) -> np.ndarray:

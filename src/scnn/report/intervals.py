@@ -26,9 +26,9 @@ class Estimate(NamedTuple):
     def text(self, sign: str = "") -> Measured:
         """Write the score and its interval. A sign of "+" shows it as a difference."""
         if self.interval is None:
-            return Measured(f"{self.value:{sign}.1f}", self.value)
+            return Measured(f"{self.value:{sign}z.1f}", self.value)
         low, high = self.interval
-        text = f"{self.value:{sign}.1f} [{low:{sign}.1f}, {high:{sign}.1f}]"
+        text = f"{self.value:{sign}z.1f} [{low:{sign}z.1f}, {high:{sign}z.1f}]"
         return Measured(text, self.value, low=low, high=high)
 
     @property

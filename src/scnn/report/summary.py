@@ -28,7 +28,7 @@ def describe_size(result: Result) -> str:
 def describe_data(result: Result) -> str:
     """Name a run's data and its split."""
     text = f"data={result['data']}"
-    if result["data_root"]:
+    if result["data_root"] and Path(result["data_root"]).name != result["data"]:
         text += f" at {Path(result['data_root']).name}"
     if result.get("labels_are_predictions"):
         text += " with a detector's output as labels"

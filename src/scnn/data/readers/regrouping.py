@@ -16,7 +16,7 @@ from scnn.data.clip import Entry
 from scnn.data.labels import Labels, Row, Shape
 from scnn.data.readers.given_split import split_of_folder
 from scnn.data.readers.walking import name_within
-from scnn.video.frames import in_frame_order
+from scnn.video.frames import UPLOAD_PREFIX, in_frame_order
 
 ROBOFLOW_ENDING = re.compile(r"(_(jpe?g|png|bmp|webp))?\.rf\.[0-9a-zA-Z]+(?=\.\w+$)", re.IGNORECASE)
 # Roboflow writes flight_mp4-0007, and VoTT flight.mp4#t=0.2.
@@ -54,7 +54,10 @@ def regrouped(entries: list[Entry], root: Path) -> tuple[list[Entry], list[str]]
 
 
 def _videos_in(folders: Sequence[Entry]) -> dict[str, list[list[Image]]] | None:
-    """Return each video's frames in order, each with all its copies. Give None if the folders are the videos."""
+    """Return each video's frames in order, each with all its copies. Give None if the folders are the videos.
+
+    The frames whose names do not say what video they are from count as one video, under the name "".
+    """
     copies: dict[str, list[Image]] = {}
     for number, folder in enumerate(folders):
         for frame, name in enumerate(folder.images):
@@ -67,11 +70,13 @@ def _videos_in(folders: Sequence[Entry]) -> dict[str, list[list[Image]]] | None:
     for name in names:
         video = VIDEO_IN_NAME.match(name)
         videos.setdefault(video[1] if video else "", []).append(copies[name])
-    has_named_videos = len(videos) > 1 or (len(folders) > 1 and "" not in videos)
-    is_dealt = len(folders) > 1 and _is_dealt(names, copies)
-    if not (has_named_videos or is_dealt or (is_roboflows and len(folders) == 1)):
-        return _as_they_are(videos, folders) if is_roboflows else None
-    return videos
+    if len(videos) > 1:
+        return videos
+    if len(folders) == 1:
+        return videos if is_roboflows else None
+    if "" not in videos or _is_dealt(names, copies):
+        return videos
+    return _as_they_are(videos, folders) if is_roboflows else None
 
 
 def _as_they_are(videos: dict[str, list[list[Image]]], folders: Sequence[Entry]) -> dict[str, list[list[Image]]]:
@@ -86,7 +91,7 @@ def _as_they_are(videos: dict[str, list[list[Image]]], folders: Sequence[Entry])
 
 def _is_dealt(names: Sequence[str], copies: dict[str, list[Image]]) -> bool:
     """Tell whether a run of numbered frames leaves a folder and comes back to it."""
-    for _, run in groupby(names, key=lambda name: LAST_NUMBER.sub("", re.sub(r"^[0-9a-f]{8}-", "", name))):
+    for _, run in groupby(names, key=lambda name: LAST_NUMBER.sub("", UPLOAD_PREFIX.sub("", name))):
         visits = [folder for folder, _ in groupby(copies[name][0].folder for name in run)]
         if len(visits) > len(set(visits)):
             return True

@@ -22,7 +22,7 @@ from scnn.data.readers.given_split import with_given_split
 from scnn.data.readers.regrouping import regrouped
 from scnn.data.readers.text_formats import TEXT_FORMATS
 from scnn.data.readers.tree import LABEL_SUFFIXES, Footage, Tree
-from scnn.errors import UserError
+from scnn.errors import UserError, require_choice
 from scnn.video.frames import natural_key
 
 # Each reader under the name that `data.format=` gives it.
@@ -38,6 +38,8 @@ def find(root: Path, predictions: bool = False, format: str | None = None) -> Li
 
     With a `format`, only its files are read.
     """
+    if format is not None:
+        require_choice("data.format", format, FORMATS)
     tree = Tree(root)
     unread = _claim_footage(tree, format)
     if predictions:
