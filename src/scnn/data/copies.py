@@ -43,7 +43,8 @@ class Copy(NamedTuple):
 
 def with_copies_joined(clips: Sequence[Clip], memory: Path) -> tuple[list[Clip], list[str]]:
     """Put each copy on the timeline of its original's video. Also return a note that says so."""
-    remembered = memory / f"{digest([[clip.fingerprint for clip in clips], package_code('data/copies.py')])}.json"
+    code = package_code("data/copies.py", "data/thumbnails.py")
+    remembered = memory / f"{digest([[clip.fingerprint for clip in clips], code])}.json"
     if (found := read_json(remembered).get("copies")) is None:
         write_json(remembered, {"copies": (found := _find_copies(clips))})
     joined, pairs = list(clips), []
