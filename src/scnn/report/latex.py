@@ -95,4 +95,4 @@ def to_latex(table: Table) -> str:
         ending = [rf"\normalsize\sloppy\caption{{{_escaped(one_line(caption))}}}", r"\end{table*}", ""]
         opening = [r"\begin{table*}", r"\centering\scriptsize\setlength{\tabcolsep}{3pt}"]
         floats.append("\n".join([*opening, *map(_tabular_text, tabulars), *ending]))
-    return "".join(floats)
+    return "\\clearpage\n".join(floats)  # LaTeX can hold back only so many floats
