@@ -60,7 +60,7 @@ def describe_intervals(clips: Clips) -> str:
 
 
 def scores_by_clip(runs: Sequence[dict[str, Any]]) -> list[Clips]:
-    """Return each run's clips, or nothing if their scores do not add up to its own, or lack their categories."""
+    """Return each run's scores by clip. Return nothing if any run lacks them, or lacks the clips' categories."""
     seeds = [run["clips"] for run in runs]
     has_categories = all(clips and all("category" in clip for clip in clips.values()) for clips in seeds)
     return seeds if has_categories else []

@@ -74,9 +74,9 @@ def _tabular_text(rows: list[Row]) -> str:
         lines = [[cell[line] if line < len(cell) else "" for cell in row] for line in range(_height([row]))]
         written.append("\n".join(" & ".join(map(_escaped, line)) + r" \\" for line in lines))
     header, *body = written
-    columns = "l" + "r" * (len(rows[0]) - 1)
+    alignments = "l" + "r" * (len(rows[0]) - 1)  # the first column to the left, and the others to the right
     return "\n".join(
-        [rf"\begin{{tabular}}{{{columns}}}", r"\hline", header, r"\hline", *body, r"\hline", r"\end{tabular}", ""]
+        [rf"\begin{{tabular}}{{{alignments}}}", r"\hline", header, r"\hline", *body, r"\hline", r"\end{tabular}", ""]
     )
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from scnn.data.labels import Labels, Row, Shape, checked_box
 from scnn.data.readers.columns import Line, each_line, number, split_fields
-from scnn.data.readers.numbering import frames_for
+from scnn.data.readers.numbering import on_their_frames
 from scnn.errors import UserError
 
 COLUMNS = 17  # a tracker's results have a confidence after these
@@ -20,9 +20,7 @@ def is_kitti(_path: Path, rows: list[list[str]]) -> bool:
 def read_kitti(path: Path, lines: list[Line], shape: Shape, _classes: Sequence[str]) -> Labels:
     """Read the rows. `DontCare` marks a region that is ignored."""
     rows = [row for row in each_line(path, lines, _row) if row]
-    frames = frames_for([row.frame for row in rows], shape, first=0)
-    placed = (row._replace(frame=frame) for row, frame in zip(rows, frames, strict=True) if frame is not None)
-    return Labels.of(placed, shape.frames)
+    return Labels.of(on_their_frames(rows, shape, first=0), shape.frames)
 
 
 def _row(line: str) -> Row | None:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from scnn.data.labels import Labels, Row, Shape, checked_box
 from scnn.data.readers.columns import Line, each_line, number, refuse_grouped_thousands, split_fields
-from scnn.data.readers.numbering import frames_for
+from scnn.data.readers.numbering import on_their_frames
 from scnn.errors import UserError
 
 CLASSES = (
@@ -79,8 +79,7 @@ def _rows(path: Path, lines: list[Line], names: dict[int, str] | None) -> list[R
 
 
 def _placed(rows: list[Row], shape: Shape) -> Labels:
-    frames = frames_for([row.frame for row in rows], shape, first=1)
-    rows = [row._replace(frame=frame) for row, frame in zip(rows, frames, strict=True) if frame is not None]
+    rows = on_their_frames(rows, shape, first=1)
     step = shape.label_every
     if step is None and not shape.images:
         _refuse_a_lower_rate(max((row.frame + 1 for row in rows), default=0), shape)

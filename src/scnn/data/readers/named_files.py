@@ -29,7 +29,7 @@ def _add(tree: Tree, footage: Footage, paths: list[Path]) -> None:
 
 
 def _with_ignored_regions(path: Path, regions_file: Path, shape: Shape) -> Labels:
-    """UAVDT has them in a file of their own, as MOT rows."""
+    """Add the ignored regions, which UAVDT keeps as MOT rows in a separate file."""
     labels, regions = read_rows(path, shape), read_rows(regions_file, shape._replace(format="mot", label_every=1))
     rows = labels.rows() + [row._replace(id="", ignored=True) for row in regions.rows()]
     return Labels.of(rows, shape.frames, labels.labelled.nonzero()[0])

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
-from scnn.data.labels import Shape
+from scnn.data.labels import Row, Shape
 from scnn.errors import UserError
 
 
@@ -38,6 +38,12 @@ def frames_for(numbers: Sequence[int], shape: Shape, first: int | None = None) -
         raise UserError(f"it labels frame {max(numbers)}, and the last image is {shape.images[-1]}")
     frames = {name: frame for frame, name in enumerate(named)}
     return [frames.get(number + shift) for number in numbers]
+
+
+def on_their_frames(rows: Sequence[Row], shape: Shape, first: int) -> list[Row]:
+    """Replace each row's number by its frame, and drop the rows whose image has been deleted."""
+    frames = frames_for([row.frame for row in rows], shape, first)
+    return [row._replace(frame=frame) for row, frame in zip(rows, frames, strict=True) if frame is not None]
 
 
 def _follow_the_names(numbers: Sequence[int], named: Sequence[int], first: int | None) -> bool:

@@ -80,7 +80,7 @@ def _videos_in(folders: Sequence[Entry]) -> dict[str, list[list[Image]]] | None:
 
 
 def _as_they_are(videos: dict[str, list[list[Image]]], folders: Sequence[Entry]) -> dict[str, list[list[Image]]]:
-    """Keep each folder a video of its own, with its copies of a frame together."""
+    """Treat each folder as a separate video, and group the augmented copies of each frame in it."""
     return {
         folder.name.replace("/", "-"): [
             mine for copies in videos[""] if (mine := [image for image in copies if image.folder == number])
