@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import torch
 from torch import nn
+from torch.nn import functional as F
 
 from scnn.data import demo
 from scnn.model.detector import Detector
@@ -19,6 +20,29 @@ BACKBONES = {
     "resnet34": {"_target_": "scnn.network.backbones.ResNet", "depths": [3, 4, 6, 3]},
     "mobilenet_v2": {"_target_": "scnn.network.backbones.MobileNetV2"},
 }
+
+
+class Awkward(nn.Module):
+    """Layers that the kernels lack, and some that need the whole map."""
+
+    def __init__(self):
+        super().__init__()
+        self.first = nn.Conv2d(3, 6, 3, 2)
+        self.odd = nn.Conv2d(6, 5, (1, 3), padding="same")
+        self.from_odd = nn.Conv2d(5, 6, 3, padding=2, dilation=2)
+        self.grouped = nn.Conv2d(12, 12, 3, padding=1, groups=3)
+        self.gate = nn.Conv2d(12, 12, 1)
+        self.dilated = nn.Conv2d(12, 12, 3, padding=2, dilation=2)
+        self.norm = nn.GroupNorm(2, 12)
+        self.last = nn.Conv2d(12, 24, 2, 2)
+
+    def forward(self, frames):
+        maps = F.gelu(self.first(F.pad(frames, (0, 1, 0, 1))))
+        maps = torch.cat([maps, self.from_odd(self.odd(maps)).sigmoid()], 1)
+        maps = self.grouped(F.avg_pool2d(maps, 2))
+        gated = maps * self.gate(maps.mean((2, 3), keepdim=True)).sigmoid()
+        maps = F.relu(self.dilated(maps) + gated)
+        return self.last(F.max_pool2d(self.norm(maps), 3, 1, 1))
 
 
 def snippets(count=1, span=16, side=64):
@@ -54,6 +78,31 @@ def spec_of(backbone, side, head="SingleCellHead", stride=None, **scheme):
 def detector(backbone="resnet18", side=64, factor=0.25, **settings):
     built = Detector(spec_of(BACKBONES[backbone] | {"channel_factor": factor}, side, **settings))
     return calibrate(built, lambda: built(snippets(8, 2, side).flatten(0, 1)[:, None]))
+
+
+def moving_squares(count, span, height, width):
+    """Still pictures, each crossed by a square of noise that also touches the edges. Returns uint8 [B, n, 3, H, W]."""
+    generator = torch.Generator().manual_seed(0)
+    stills = F.interpolate(snippets(count, 1)[:, 0].float(), (height, width)).byte()
+    frames = stills[:, None].repeat(1, span, 1, 1, 1)
+    for number, (y, x) in enumerate(np.linspace((0, 0), (height - 6, width - 6), span).round().astype(int)):
+        frames[:, number, :, y : y + 6, x : x + 6] = torch.randint(256, (count, 3, 6, 6), generator=generator)
+    return frames.movedim(2, -1).contiguous().movedim(-1, 2)
+
+
+def sparse_detector(backbone, size=(78, 94), head="box.GridHead", stride=4, **scheme):
+    description = BACKBONES[backbone] | {"channel_factor": 0.25} if backbone in BACKBONES else {"_target_": backbone}
+    is_point = head.startswith("point")
+    spec = DetectorSpec(
+        description,
+        *size,
+        head={"_target_": f"scnn.tasks.{head}", "hidden": 32},
+        task={"_target_": "scnn.tasks.point.PointTask" if is_point else "scnn.tasks.box.BoxTask"},
+        scheme={"_target_": "scnn.schemes.Sparse", "N": 5, "margin": 1} | scheme,
+        stride=stride,
+    )
+    detector = Detector(spec)
+    return calibrate(detector, lambda: detector(moving_squares(3, 2, *size)))
 
 
 def relative_error(found, wanted):

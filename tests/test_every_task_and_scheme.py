@@ -18,6 +18,7 @@ SCHEMES = {
     "projection": "scnn.m=3 scnn.basis=ica",
     "moments": "scnn.m=3 scnn.basis=ica scnn.rule=moments",
     "cosines of change": "scnn.m=3 scnn.basis=cosine input=change",
+    "sparse": "scheme=sparse scheme.threshold=24 scheme.margin=0",
     "stack": "scheme=stack",
     "follow": "scheme=follow scheme.side=16 scheme.find_every=8",
 }
@@ -73,7 +74,8 @@ def test_on_a_gpu_they_mix_no_devices_and_never_wait(task, scheme, cache):
             spec = network.spec
             frames = torch.empty(2, network.scheme.span, 3, spec.height, spec.width, dtype=torch.uint8, device=GPU)
             with torch.no_grad():
-                rows = replayed(pipelines.folded(network, torch.float32), frames, capture)()
+                pipeline = pipelines.plain if network.scheme.motion else pipelines.folded
+                rows = replayed(pipeline(network, torch.float32), frames, capture)()
             assert (rows.device, rows.shape[:2]) == (GPU, frames.shape[:2])
 
 

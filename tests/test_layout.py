@@ -26,7 +26,7 @@ def test_a_folder_knows_only_those_before_it(place):
 
 @pytest.mark.parametrize("folder", FOLDERS[FOLDERS.index("model") :])
 def test_shared_code_knows_no_particular_task_or_scheme(folder):
-    particular = re.compile(r"scnn\.(tasks\.(box|point|objects)|schemes\.(.*\.)?(Follow|Mean|Snippet|Stack)$)")
+    particular = re.compile(r"scnn\.(tasks\.(box|point|objects)|schemes\.(.*\.)?(Follow|Mean|Snippet|Sparse|Stack)$)")
     assert not list(filter(particular.match, imports(ROOT / "src/scnn" / folder)))
 
 

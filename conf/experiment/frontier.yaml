@@ -9,6 +9,7 @@ scoring:
 sweep:
   variants:
     per_frame: [scnn.m=null, "scoring.every=[1,2,3,4,6,8]"]
+    sparse: [scheme=sparse, init=@per_frame, trainer.max_epochs=0, "scoring.every=[1,2,3,4]"]
     scnn_m7: [scnn.m=7]
     scnn_m3: [scnn.m=3]
     stack: [scheme=stack, input=change]

@@ -51,7 +51,7 @@ def test_inspect_advises(elsewhere, capsys, pan):
     assert f"The camera {'moves' if pan else 'is fixed'}" in printed and "No problems found" not in printed
     assert "only 4 by 7.3 px at the input of 384x224" in printed and f"every 2: {52.9 if pan else 100.0}" in printed
     command = printed.splitlines()[-1]
-    fixed = "size.height=448 size.width=768 head.stride=8 scnn.m=null detect_every=16"
+    fixed = "size.height=448 size.width=768 head.stride=8 scheme=sparse detect_every=4"
     assert command.endswith(f"scnn train data=videos data.root=clips {'scheme=follow' if pan else fixed}")
 
 

@@ -98,5 +98,5 @@ def test_no_box_is_invented_for_a_point(rallies, tmp_path):
 def test_the_frontier_tries_what_suits_the_footage(rallies, tmp_path, fixed, wanted):
     words = ["experiment=frontier", f"outputs={tmp_path}", *(rallies[0] if fixed else ["data.clips=12"])]
     planned = runs(*words, "backbone.weights=null")
-    assert [run.config.sweep.variant for run in planned] == ["per_frame", "scnn_m7", "scnn_m3", wanted]
+    assert [run.config.sweep.variant for run in planned] == ["per_frame", "sparse", "scnn_m7", "scnn_m3", wanted]
     assert {run.config.input for run in planned} == {"change" if fixed else "rgb"}

@@ -67,7 +67,7 @@ class Arguments:
                     raise UserError(f"{key} takes one value")
                 if key == "scnn":
                     raise UserError("scnn= presets are for training; here pass scnn.m=, scnn.N= or scnn.rule=")
-                section, _, name = key.rpartition(".")
+                section, _, name = ("scheme.name" if key == "scheme" else key).rpartition(".")
                 section_values = values.setdefault(section, {}) if section else values
                 section_values[name] = syntax.value_of(override)
             elif key.partition(".")[0] in passed_on:
@@ -95,6 +95,15 @@ class ScnnOverrides:
 
 
 @dataclass
+class SchemeOverrides:
+    """`scheme=` and the `scheme.*` values that replace a checkpoint's. None means unchanged."""
+
+    name: str | None = None
+    threshold: int | None = None
+    margin: int | None = None
+
+
+@dataclass
 class EngineOptions:
     """The options of a command that runs a detector."""
 
@@ -115,16 +124,22 @@ class CheckpointOptions:
 
     checkpoint: str = MISSING
     scnn: ScnnOverrides = field(default_factory=ScnnOverrides)
+    scheme: SchemeOverrides = field(default_factory=SchemeOverrides)
     trust: bool = False
     overwrite: bool = False
     outputs: str = "outputs"
 
     def open_detector(self, config_dir: Path | None, conf: float | None = None) -> tuple[Checkpoint, Detector]:
-        """Read the checkpoint, and build its detector with the `scnn.*` overrides."""
+        """Read the checkpoint, and build its detector with the overrides."""
         if self.trust:
             allow_imports(config_dir)
         stored = Checkpoint.read(Path(self.checkpoint).expanduser(), self.trust)
-        return stored, stored.detector(conf=conf, **self.scnn.given())
+        return stored, self.detector_of(stored, conf)
+
+    def detector_of(self, stored: Checkpoint, conf: float | None = None) -> Detector:
+        """Build a checkpoint's detector with the `scnn.*` and `scheme.*` overrides."""
+        changes = {name: value for name, value in vars(self.scheme).items() if value is not None}
+        return stored.detector(conf=conf, scheme=changes.pop("name", None), **self.scnn.given(), **changes)
 
 
 @dataclass

@@ -8,25 +8,26 @@ from typing import Any
 
 import torch
 
-from scnn.api.arguments import EngineOptions, ScnnOverrides
+from scnn.api.arguments import Arguments, EngineOptions, RunningOptions
 from scnn.data import demo
 from scnn.data.progress import console
 from scnn.engine.engine import Engine
 from scnn.errors import UserError, require_choice
 from scnn.evaluation import benchmark, peers
-from scnn.evaluation.contest import Footage, FrameInMemory, Peers, Setting
+from scnn.evaluation.contest import FrameInMemory, Peers, Setting
 from scnn.experiment.config import overrides as syntax
 from scnn.experiment.config.compose import Composer, allow_imports
 from scnn.experiment.config.facts import Facts
 from scnn.experiment.config.resolve import detector_spec, resolve_model
-from scnn.experiment.config.schema import typed
 from scnn.experiment.run import starting_detector
 from scnn.inference.sources import frames_of
 from scnn.model.checkpoint import Checkpoint
 from scnn.report.grouping import grouped
 
 CONFIG_KEYS = ("backbone", "scnn", "scheme", "head", "task", "size", "input", "detect_every")
+CHECKPOINT_KEYS = ("scnn", "scheme", "detect_every")
 FOOTAGE_FRAMES = 64
+MOST_FOOTAGE_FRAMES = 256  # of a source, for a scheme whose speed depends on what it shows
 
 
 @dataclass
@@ -66,17 +67,18 @@ def run_benchmark(options: Options, overrides: list[str], config_dir: Path | Non
         backbone, settings = group[0][0], [setting for _, setting in group]
         spec = settings[0].detector.spec
         console.print(f"Timing {backbone} at {spec.width}x{spec.height} px")
-        footage = _footage(options.source, settings)
+        clip = _clip(options.source, settings)
+        frames = torch.stack([frame.pixels for frame in clip[:FOOTAGE_FRAMES]])
         if options.mode == "training":
             measured = [
-                benchmark.training_row(detector, engine, footage.frames, options.batch or 16, options.rounds)
-                for detector, _ in settings
+                benchmark.training_row(setting.detector, engine, frames, options.batch or 16, options.rounds)
+                for setting in settings
             ]
         else:
             measured = benchmark.inference_rows(
-                settings,
+                [setting._replace(clips=[clip]) for setting in settings],
                 engine,
-                footage,
+                frames,
                 rounds=options.rounds,
                 exhaustive=options.baseline == "all",
                 frame_rate=options.frame_rate,
@@ -99,22 +101,22 @@ def _from_configs(composer: Composer, overrides: list[str], outputs: str) -> lis
 def _from_checkpoint(stored: Checkpoint, overrides: list[str]) -> list[tuple[str, Setting]]:
     named = []
     for point in syntax.grid(overrides):
-        values = {syntax.key_of(override): syntax.value_of(override) for override in point}
-        every = values.pop("detect_every", stored.run["detect_every"])
-        if not all(key.startswith("scnn.") for key in values) or not isinstance(every, int) or every < 1:
-            raise UserError("with checkpoint=, only scnn.m, scnn.N, scnn.rule and a positive detect_every can be set")
-        changes = typed(ScnnOverrides, {key.removeprefix("scnn."): value for key, value in values.items()})
-        named.append((stored.run["backbone"], Setting(stored.detector(**changes.given()), every)))
+        if not all(syntax.key_of(override).partition(".")[0] in CHECKPOINT_KEYS for override in point):
+            raise UserError("with checkpoint=, only scnn.m, scnn.N, scnn.rule, scheme and detect_every can be set")
+        changes, _ = Arguments([*point, syntax.path_override("checkpoint", str(stored.path))]).options(RunningOptions)
+        named.append((stored.run["backbone"], Setting(changes.detector_of(stored), changes.frame_step(stored))))
     return named
 
 
-def _footage(source: str | None, settings: list[Setting]) -> Footage:
-    spec, keeps_originals = settings[0].detector.spec, any(detector.needs_originals for detector, _ in settings)
-    clip = []
-    for frame in islice(frames_of(source or demo.render("car", 0, FOOTAGE_FRAMES)[0], 30), FOOTAGE_FRAMES):
+def _clip(source: str | None, settings: list[Setting]) -> list[FrameInMemory]:
+    detectors, clip = [setting.detector for setting in settings], []
+    spec, keeps_originals = detectors[0].spec, any(detector.needs_originals for detector in detectors)
+    is_long = not keeps_originals and any(detector.scheme.depends_on_footage for detector in detectors)
+    frames = frames_of(source or demo.render("car", 0, FOOTAGE_FRAMES)[0], 30)
+    for frame in islice(frames, MOST_FOOTAGE_FRAMES if is_long else FOOTAGE_FRAMES):
         pixels = torch.from_numpy(frame.scaled(spec.height, spec.width))
         clip.append(FrameInMemory(frame.time, pixels, frame.pixels if keeps_originals else None))
-    return Footage(torch.stack([frame.pixels for frame in clip]), [clip])
+    return clip
 
 
 def _peers(options: Options, engine: Engine) -> Peers | None:

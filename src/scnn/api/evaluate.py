@@ -88,8 +88,8 @@ def run_evaluation(options: Options, data_overrides: list[str], config_dir: Path
     }
     if options.part == "all":
         settings["split"] = "every frame"
-    predictions, evaluator = list(map(scorer.predict, segments)), detector.task.evaluator
-    result = settings | scorer.score(predictions).as_result(evaluator.metric) | {"blind": scorer.baselines(segments)}
+    (predictions, scores), evaluator = scorer.run(segments), detector.task.evaluator
+    result = settings | scores.as_result(evaluator.metric) | {"blind": scorer.baselines(segments)}
 
     name = digest([settings, dataset.fingerprint, content_digest(stored.path)])[:10]
     out = Path(options.out).expanduser() if options.out else engine.cache.parent / "evaluations" / name

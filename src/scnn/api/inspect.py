@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from scnn.data import splits
-from scnn.data.camera import moving_camera_share
+from scnn.data.camera import moving_camera_share, moving_cell_share
 from scnn.data.clip import problems_of
 from scnn.data.dataset import describe, index_of
 from scnn.data.index import Index, check_images
@@ -58,7 +60,7 @@ def run_inspection(options: Options, overrides: list[str], config_dir: Path | No
             write_text(scratch / path.name, csv_text(inspection.labels_table(index.clips)))
     if index.clips and index.kind != "class":
         size = composer.job(syntax.merged(overrides, task_override(job, index.kind))).config.size
-        _add_advice(findings, index, size, overrides)
+        _add_advice(findings, index, size, span, overrides)
     if index.clips and not options.quick:
         name = Path(about["data_root"]).resolve().name if about["data_root"] else about["data"]
         out = Path(options.out).expanduser() if options.out else outputs / "inspect" / name
@@ -71,11 +73,12 @@ def run_inspection(options: Options, overrides: list[str], config_dir: Path | No
     return findings
 
 
-def _add_advice(findings: dict[str, Any], index: Index, size: Size, overrides: list[str]) -> None:
+def _add_advice(findings: dict[str, Any], index: Index, size: Size, span: int, overrides: list[str]) -> None:
     height, width = input_size(size, [clip.size for clip in index.clips])
     target, skipping = advice.target_at_input(index.clips, height, width), advice.skipping_scores(index.clips)
-    moving_share = moving_camera_share(index.clips)
-    footage, advised = advice.advise(index, skipping, moving_share >= 0.5, height, width)
+    moving_share, moving_cells = moving_camera_share(index.clips), moving_cell_share(index.clips, span, height, width)
+    sparse_pays = moving_cells <= advice.MOST_MOVING_CELLS and not torch.cuda.is_available()
+    footage, advised = advice.advise(index, skipping, moving_share >= 0.5, sparse_pays, height, width)
     given = [f"{syntax.key_of(override)}={syntax.value_of(override)}" for override in overrides]
     findings["warnings"] += advice.small_target_warnings(target, height, width)
     findings |= {
@@ -83,6 +86,7 @@ def _add_advice(findings: dict[str, Any], index: Index, size: Size, overrides: l
         "target_at_input": target,
         "skipping": skipping,
         "moving_camera": moving_share,
+        "moving_cells": 100 * moving_cells,
         "footage": footage,
         "command": shlex.join(["scnn", "train", *syntax.merged(given, advised)]),
     }

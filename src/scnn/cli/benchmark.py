@@ -4,7 +4,8 @@ usage: scnn benchmark [key=value ...]
 
   backbone=, scnn=, scnn.m=, scnn.N=, scnn.rule=, scheme=, task=, head=, size=, input=, detect_every=
                     as for scnn train; lists such as scnn.m=4,8 give one row each. size defaults to paper
-  checkpoint=       time this detector instead of one with random weights; trust=true allows your own parts
+  checkpoint=       time this detector instead of one with random weights; trust=true allows your own parts.
+                    scheme=sparse, scheme.threshold= and scheme.margin= apply to a per-frame one
   source=           a video or a folder of frames to time on (default: a synthetic clip)
   mode=inference    or training, for one training step
   baseline=all      try torch's eager and compiled networks too; quick tries only the engine's own

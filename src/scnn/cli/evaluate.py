@@ -5,6 +5,8 @@ usage: scnn evaluate checkpoint=FILE [key=value ...]
   data=, data.root=, data.split=   default: the data that it was trained on
   part=test         or val, train, or all, which is every frame that was not used for training or validation
   scnn.m=, scnn.N=, scnn.rule=     other sources, frames or rule for the same weights; scnn.m=null is per frame
+  scheme=           sparse computes only where the frames move, with scheme.threshold= and scheme.margin=;
+                    snippet computes whole frames
   detect_every=     run on every k-th frame and interpolate the boxes
   conf=             the confidence threshold for a visible target (default: the checkpoint's, chosen on validation)
   noise=0           add Gaussian noise of this many grey levels to the resized frames

@@ -3,6 +3,7 @@
 usage: scnn export checkpoint=FILE out=FILE.onnx [key=value ...]
 
   scnn.m=, scnn.N=, scnn.rule=   export the same weights another way; scnn.m=null is per frame
+  scheme=snippet                 export a sparse detector's weights, for whole frames
   overwrite=false                replace a file that scnn did not write, or that was changed since
   trust=false                    let the checkpoint import parts of your own
 

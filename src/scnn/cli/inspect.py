@@ -55,6 +55,7 @@ def _lines(findings: dict[str, Any]) -> Iterator[str]:
     if (share := findings.get("moving_camera")) is not None:
         verdict = "moves" if share >= 0.5 else "is fixed"
         yield f"The camera {verdict} in {max(share, 1 - share):.0%} of the sampled clips"
+        yield f"scheme=sparse would compute about {findings['moving_cells']:.0f}% of each frame"
     if "figures" in findings:
         yield f"Reconstruction error, % of full scale: {_listed(findings['reconstruction_error'], 'm={}')}"
         yield f"Figures: {findings['figures']}"

@@ -13,6 +13,8 @@ usage: scnn predict checkpoint=FILE source=SOURCE [out=DIR] [key=value ...]
   frame_rate=30     gives times to a folder of frames
   max_frames=       stop after so many (default: at the end, or on Ctrl-C)
   scnn.m=, scnn.N=, scnn.rule=     other sources, frames or rule for the same weights; scnn.m=null is per frame
+  scheme=           sparse computes only where the frames move, with scheme.threshold= and scheme.margin=;
+                    snippet computes whole frames
   detect_every=     run on every k-th frame and interpolate the boxes
   engine=auto       compiled, or eager where there is no compiler
   precision=auto    or float32, bfloat16, int8

@@ -1,15 +1,18 @@
-"""Whether the camera moves."""
+"""Whether the camera moves, and how much of the picture does."""
 
 from collections.abc import Sequence
 from itertools import islice
 from threading import Event
 
 import numpy as np
+import torch
 
 from scnn.data.clip import Clip, evenly_spaced
 from scnn.data.progress import in_parallel
+from scnn.schemes.motion import MotionTest, median_of, moving_cells
 
 CAMERA_CLIPS = 12
+USUAL_MOTION = MotionTest(threshold=12, margin=2)
 
 
 def moving_camera_share(clips: Sequence[Clip]) -> float:
@@ -24,3 +27,15 @@ def moving_camera_share(clips: Sequence[Clip]) -> float:
 
     verdicts, _ = in_parallel(moves, evenly_spaced(clips, CAMERA_CLIPS), "Watching the camera")
     return float(np.mean(verdicts)) if verdicts else 0.0
+
+
+def moving_cell_share(clips: Sequence[Clip], span: int, height: int, width: int) -> float:
+    """Return the share of cells that `scheme=sparse` would compute in the first snippets of some sampled clips."""
+
+    def share(clip: Clip, _: Event) -> float:
+        images = np.stack([frame.scaled(height, width) for frame in islice(clip.entry.frames(), span)])
+        frames = torch.from_numpy(images).movedim(-1, 1)[None]
+        return moving_cells(frames, median_of(frames), USUAL_MOTION).filled().coarse.float().mean().item()
+
+    shares, _ = in_parallel(share, evenly_spaced(clips, CAMERA_CLIPS), "Looking for motion")
+    return float(np.mean(shares)) if shares else 0.0

@@ -2,4 +2,5 @@
 
 `engine.Engine` chooses one of the `pipelines`, and `runner.Runner` feeds it. For our kernels, `fusion` rewrites the
 backbone's graph into `blocks`, each a convolution with its epilogue.
+`sparse` does the same for the places that move.
 """

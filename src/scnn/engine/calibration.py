@@ -63,6 +63,8 @@ def calibrate(detector: Detector, clips: Iterable[Iterable[Frame]]) -> dict[str,
     """Run the detector on some clips, and return the ranges that `Detector.calibrated` takes."""
     if not has_fast_path(detector):
         return {}
+    if detector.scheme.motion is not None:  # its maps are the per-frame network's
+        detector = detector.variant(detector.spec.baseline)
     observers = {name: _Observer(network) for name, network in detector.eval().networks.items()}
     for clip in clips:
         deque(detector.stream(clip, observers, ADJACENT_FRAMES), maxlen=0)

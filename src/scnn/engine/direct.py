@@ -18,7 +18,8 @@ STRIP_ROWS = 512  # pixels times planes
 WINOGRAD = ((6, 0, 0), (-4, -4, -4), (-4, 4, -4), (1, 2, 4), (1, -2, 4), (0, 0, 24))
 
 
-def _is_depthwise(layer: nn.Conv2d) -> bool:
+def is_depthwise(layer: nn.Conv2d) -> bool:
+    """Tell whether each of a convolution's channels reads only itself."""
     return 1 < layer.groups == layer.in_channels == layer.out_channels
 
 
@@ -35,7 +36,7 @@ def suits(layer: nn.Conv2d, epilogue: Epilogue) -> bool:
         return False
     if any(pair[0] != pair[1] for pair in pairs):
         return False
-    if _is_depthwise(layer):
+    if is_depthwise(layer):
         return layer.in_channels % 8 == 0
     fits = layer.weight.numel() * kernels.dtype.itemsize <= MOST_WEIGHT_BYTES
     pays = fits or (kernels.m > 0 and _takes_winograd(layer, epilogue))
@@ -46,28 +47,21 @@ class Direct:
     """Runs a convolution and its epilogue by kernels/convolve_cpu.h, with the weights in that kernel's order."""
 
     def __init__(self, layer: nn.Conv2d, epilogue: Epilogue) -> None:
-        self.epilogue, self.kernels, width = epilogue, epilogue.kernels, vector_lanes()
+        self.epilogue, self.kernels = epilogue, epilogue.kernels
         self.side, self.step, self.margin = layer.kernel_size[0], layer.stride[0], int(layer.padding[0])
         inputs, outputs, size = layer.in_channels, layer.out_channels, self.kernels.dtype.itemsize
-        # AVX-512 has 32 registers, of which 24 hold sums. Others have half as many.
-        vectors = next(count for count in (4, 3, 2, 1) if count <= width // 4 and -(-outputs // width) % count == 0)
         piece, tile, sums = inputs if inputs < 16 else math.gcd(inputs, 64 // size), 1, epilogue.window.kernel[0]
-        if _is_depthwise(layer):
-            piece, self.weights = epilogue.constants["LANES"], layer.weight.flatten(1).T.contiguous()
+        constants = core_constants(outputs, epilogue.constants["LANES"] if is_depthwise(layer) else piece)
+        if is_depthwise(layer):
+            self.weights = layer.weight.flatten(1).T.contiguous()
         elif _takes_winograd(layer, epilogue):
             products = torch.einsum("rd,oida->roia", torch.tensor(WINOGRAD) / 24, layer.weight)
-            self.weights = torch.cat([_in_reading_order(row, piece, vectors * width) for row in products])
+            self.weights = torch.cat([in_reading_order(row, constants) for row in products])
             tile, sums = len(WINOGRAD) - 2, len(WINOGRAD)
         else:
-            self.weights = _in_reading_order(layer.weight.to(self.kernels.dtype), piece, vectors * width)
-        constants = {"KERNEL": self.side, "STEP": self.step, "MARGIN": self.margin, "DEPTHWISE": _is_depthwise(layer)}
-        constants |= {
-            "WIDTH": width,
-            "VECTORS": vectors,
-            "ROWS": 3 * width // 2 // vectors,
-            "PIECE": piece,
-            "TILE": tile,
-        }
+            self.weights = in_reading_order(layer.weight.to(self.kernels.dtype), constants)
+        constants |= {"KERNEL": self.side, "STEP": self.step, "MARGIN": self.margin}
+        constants |= {"DEPTHWISE": is_depthwise(layer), "TILE": tile}
         self.kernel = self.kernels.kernel("convolve_cpu", **constants, **epilogue.constants)
         held = (self.side + tile - 1) * self.step * inputs * size + 4 * sums * outputs
         self.columns = max(8, min(STRIP_ROWS, STRIP_BYTES // held) // (1 + self.kernels.m))
@@ -85,9 +79,17 @@ class Direct:
         return output
 
 
-def _in_reading_order(weight: Tensor, piece: int, block: int) -> Tensor:
+def core_constants(outputs: int, piece: int) -> dict[str, int]:
+    """Shape kernels/multiply_cpu.h for so many output channels, and for taps of `piece` adjacent values."""
+    width = vector_lanes()
+    # AVX-512 has 32 registers, of which 24 hold sums. Others have half as many.
+    vectors = next(count for count in (4, 3, 2, 1) if count <= width // 4 and -(-outputs // width) % count == 0)
+    return {"WIDTH": width, "VECTORS": vectors, "ROWS": 3 * width // 2 // vectors, "PIECE": piece}
+
+
+def in_reading_order(weight: Tensor, core: dict[str, int]) -> Tensor:
     """Reorder weights as [blocks, pieces, taps, words, block, values of a word], padded with zeros."""
-    packed = 4 // weight.dtype.itemsize
+    piece, block, packed = core["PIECE"], core["VECTORS"] * core["WIDTH"], 4 // weight.dtype.itemsize
     taps = weight.flatten(2).unflatten(1, (-1, piece))
     taps = F.pad(taps, (0, 0, 0, -piece % packed, 0, 0, 0, -len(weight) % block))
     ordered = taps.unflatten(2, (-1, packed)).unflatten(0, (-1, block)).permute(0, 2, 5, 3, 1, 4)

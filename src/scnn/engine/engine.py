@@ -13,6 +13,7 @@ from scnn.engine import pipelines
 from scnn.engine.graphs import replayed
 from scnn.engine.hardware import choose_device, has_bfloat16
 from scnn.engine.native import can_compile
+from scnn.engine.sparse.pipeline import sparse
 from scnn.errors import UserError, require_choice
 from scnn.model.detector import Detector, Forward
 
@@ -70,6 +71,11 @@ class Engine:
 
     def name_for(self, detector: Detector) -> str:
         """Name what really runs: a detector without a fast path gets the plain layers."""
+        if detector.scheme.motion is not None:
+            if self.precision == "int8":
+                raise UserError("scheme=sparse has no int8; use precision=auto")
+            if (self.name, self.device.type) != ("kernels", "cpu"):
+                return "eager"
         if pipelines.has_fast_path(detector):
             return self.name
         if self.precision == "int8":
@@ -83,6 +89,8 @@ class Engine:
             return pipelines.plain(detector, self.dtype)
         if name == "inductor":
             return pipelines.inductor(detector, self.dtype)
+        if detector.scheme.motion is not None:
+            return sparse(detector, self.dtype, self.cache)
         if self.precision == "int8" and not detector.ranges:
             raise UserError(
                 "this checkpoint has no calibration for int8. Its training command with init=CHECKPOINT "

@@ -31,6 +31,12 @@ class Chain(NamedTuple):
     activation: str
     window: Window
 
+    @property
+    def bias(self) -> Tensor:
+        """A copy of the convolution's bias, or zeros if it has none."""
+        layer = self.layer
+        return layer.weight.new_zeros(layer.out_channels) if layer.bias is None else layer.bias.detach().clone()
+
 
 def fold(backbone: nn.Module, rule: str | None) -> fx.GraphModule:
     """Trace a frozen copy of the backbone, with each batch norm merged into the convolution before it."""
@@ -42,7 +48,7 @@ def fold(backbone: nn.Module, rule: str | None) -> fx.GraphModule:
         norm = layer_of(traced, user)
         if isinstance(norm, nn.BatchNorm2d) and norm.running_mean is not None:
             _replace(traced, [node, user], fuse_conv_bn_eval(convolution, norm), node.args).meta["path"] = node.target
-    return _finished(traced)
+    return finished(traced)
 
 
 def find_chains(traced: fx.GraphModule, example: Tensor) -> list[Chain]:
@@ -73,7 +79,7 @@ def find_chains(traced: fx.GraphModule, example: Tensor) -> list[Chain]:
 
 def map_names(traced: fx.GraphModule, chains: list[Chain]) -> dict[fx.Node, str]:
     """Name the input and each chain's output, as a checkpoint's calibration does."""
-    return {_input_of(traced): INPUT} | {chain.nodes[-1]: chain.name for chain in chains}
+    return {input_of(traced): INPUT} | {chain.nodes[-1]: chain.name for chain in chains}
 
 
 def fuse(
@@ -91,17 +97,21 @@ def fuse(
     blocks = []
     for chain in chains:
         source, residual, layer = chain.nodes[0].all_input_nodes[0], chain.residual, chain.layer
-        bias = layer.weight.new_zeros(layer.out_channels) if layer.bias is None else layer.bias.detach().clone()
         quantisations = (quantised.get(node) for node in (source, residual, chain.nodes[-1]))
-        epilogue = Epilogue(kernels, bias, residual is not None, chain.activation, chain.window, *quantisations)
+        epilogue = Epilogue(kernels, chain.bias, residual is not None, chain.activation, chain.window, *quantisations)
         other_readers = set(residual.users if residual else ()) - set(chain.nodes)
         is_last_reader = all(runs_at[reader] < runs_at[chain.nodes[0]] for reader in other_readers)
         blocks.append(Block(layer, epilogue, is_last_reader and residual is not source, in_library))
     for chain, block in zip(chains, blocks, strict=True):
-        # The chain that gives the residual may have been replaced by now.
-        added = set(chain.nodes[1].all_input_nodes) - {chain.nodes[0]} if chain.residual else ()
-        _replace(traced, chain.nodes, block, (chain.nodes[0].args[0], *added))
-    return _finished(traced), quantised.get(_input_of(traced))
+        replace_chain(traced, chain, block)
+    return finished(traced), quantised.get(input_of(traced))
+
+
+def replace_chain(traced: fx.GraphModule, chain: Chain, block: nn.Module, *further: fx.Node) -> None:
+    """Put a block in a chain's place. It gets the chain's input, the further arguments, and then any residual."""
+    # The chain that gives the residual may have been replaced by now.
+    added = set(chain.nodes[1].all_input_nodes) - {chain.nodes[0]} if chain.residual else ()
+    _replace(traced, chain.nodes, block, (chain.nodes[0].args[0], *further, *added))
 
 
 def _quantised_maps(
@@ -116,7 +126,8 @@ def _quantised_maps(
     return {node: Quantisation.of(Range(*ranges[name])) for node, name in chosen.items()}
 
 
-def _input_of(traced: fx.GraphModule) -> fx.Node:
+def input_of(traced: fx.GraphModule) -> fx.Node:
+    """Return the node of the graph's input."""
     return next(iter(traced.graph.nodes))
 
 
@@ -179,6 +190,7 @@ def _replace(traced: fx.GraphModule, chain: list[fx.Node], layer: nn.Module, arg
     return node
 
 
-def _finished(traced: fx.GraphModule) -> fx.GraphModule:
+def finished(traced: fx.GraphModule) -> fx.GraphModule:
+    """Make a graph that was edited ready to run."""
     traced.recompile()
     return traced.to(memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -27,7 +27,7 @@ SIZES = "height width channels output_height output_width input_height input_wid
 LIBRARY_FLAGS = ("-fopenmp", "-shared", "-fPIC", "-w")
 
 Constants = tuple[tuple[str, int], ...]
-Kernel = Callable[["Arguments", int, int], None]  # its arguments, the snippets, and the items of each
+Kernel = Callable[[ctypes.Structure, int, int], None]  # its arguments, the snippets, and the items of each
 
 
 class Arguments(ctypes.Structure):
@@ -89,7 +89,7 @@ class CpuKernel:
             write_text(seal, content_digest(library))
         return ctypes.CDLL(str(library.resolve())).kernel
 
-    def __call__(self, arguments: Arguments, snippets: int, items: int) -> None:
+    def __call__(self, arguments: ctypes.Structure, snippets: int, items: int) -> None:
         """Run it on torch's count of threads."""
         self.function.result()(ctypes.byref(arguments), snippets, items, torch.get_num_threads())
 
@@ -153,7 +153,7 @@ class CudaKernel:
         self.function = _checked(*driver.cuModuleGetFunction(module, b"kernel"))
         self.launch, self.threads = driver.cuLaunchKernel, threads
 
-    def __call__(self, arguments: Arguments, snippets: int, items: int) -> None:
+    def __call__(self, arguments: ctypes.Structure, snippets: int, items: int) -> None:
         """Launch it on torch's current stream, with a thread for each item."""
         count = ctypes.c_int(items)
         parameters = (ctypes.c_void_p * 2)(ctypes.addressof(arguments), ctypes.addressof(count))

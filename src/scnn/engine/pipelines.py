@@ -38,7 +38,10 @@ def has_fast_path(detector: Detector) -> bool:
     Eq. 14 needs FastICA on the host and cannot be folded, and the kernels read four pixels at a time.
     """
     encoder, pixels = detector.scheme, detector.spec.height * detector.spec.width
-    return pixels % 4 == 0 and (encoder.m is None or (encoder.norm == "batch" and encoder.span <= REGISTER_FRAMES))
+    if encoder.motion is not None and encoder.kernel_encoding is None:
+        return False
+    is_in_registers = encoder.span <= REGISTER_FRAMES or (encoder.m is None and encoder.motion is None)
+    return pixels % 4 == 0 and is_in_registers and (encoder.m is None or encoder.norm == "batch")
 
 
 def _runnable(traced: fx.GraphModule, rule: str | None) -> Callable[[Any], Any]:
@@ -64,7 +67,6 @@ def folded(detector: Detector, dtype: torch.dtype) -> Forward:
         stages,
         encode=lambda frames: _cast(stages.encode(frames), dtype),
         backbone=_runnable(fold(detector.backbone, rule).to(dtype), rule),
-        capturable=rule is None,  # the eigensolver waits for the host, which a CUDA graph cannot do
     )
 
 
@@ -81,17 +83,15 @@ def fused(
 ) -> Forward:
     """Return the pass on our kernels. With `in_library`, the library does those epilogues that it can."""
     encoder, head = _copies_for_inference(detector)
-    network, spec = fusable(detector), detector.spec
+    network = fusable(detector)
     frames_per_form = encoder.span if encoder.m else 1
     kernels = Kernels(frames_per_form, encoder.m or 0, encoder.rule == "moments", detector.device, dtype, cache)
-    frames = torch.zeros(1, min(encoder.span, 2), 3, spec.height, spec.width, device=detector.device)
-    example = tensors_of(detector.stages.encode(frames))[0]
 
     ranges = dict(detector.ranges) if int8 else {}
     encoding = encoder.kernel_encoding
     if encoder.m or encoding is None or encoding.change_gain:
         ranges.pop(INPUT, None)  # 8 bits hold a frame's pixels, and blur their faint differences
-    traced, quantisation = fuse(fold(network, encoder.rule), kernels, example, ranges, in_library)
+    traced, quantisation = fuse(fold(network, encoder.rule), kernels, detector.example_image(), ranges, in_library)
 
     stages, encode = detector.stages_with(encoder, head), _kernel_encoder(detector, kernels, quantisation)
     has_first_layer = len(network) > 1

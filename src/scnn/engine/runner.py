@@ -1,5 +1,6 @@
 """Running a detector by an engine."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
@@ -9,7 +10,8 @@ from torch import Tensor
 from scnn.engine import pipelines
 from scnn.engine.engine import Engine
 from scnn.errors import UserError
-from scnn.model.detector import MAIN, Detector, Forward
+from scnn.model.detector import MAIN, Detector, Forward, by_snippet
+from scnn.schemes.motion import CELL
 from scnn.schemes.streaming import FrameLike, Snippets, stacked
 from scnn.tasks import Detections
 
@@ -40,15 +42,16 @@ class NetworkRunner:
         name = engine.name_for(network)
         self.has_fixed_sizes = name == "inductor" or (name == "kernels" and engine.device.type == "cuda")
         self.prepared: dict[int, tuple[Tensor, Callable[[], Tensor]]] = {}  # the input and the call, by batch size
+        self.work: Counter[str] = Counter()  # as its scheme counts it
 
     def __call__(self, frames: Tensor) -> Tensor:
         """Turn uint8 snippets [B, n, 3, H, W] into the decoder's rows [B, n, ...]."""
         frames = frames.to(self.engine.device)
         with self.engine.active():
             if frames.shape[1] != self.network.scheme.span:  # a clip shorter than N is not worth code of its own
-                return self.plain(frames).float()
+                return self._run(self.plain, frames)
             if not self.has_fixed_sizes:
-                return self.pipeline(frames).float()
+                return self._run(self.pipeline, frames)
             size = self._compiled_size(len(frames))
             if size not in self.prepared:
                 self.prepared[size] = self._prepare(frames, size)
@@ -56,6 +59,11 @@ class NetworkRunner:
             # Snippets are independent, so a short batch leaves stale ones in the input and ignores their rows.
             inputs[: len(frames)] = frames
             return call()[: len(frames)].to(torch.float32, copy=True)
+
+    def _run(self, pipeline: Forward, frames: Tensor) -> Tensor:
+        planes = pipeline.encode(frames)
+        self.work.update(self.network.scheme.count_work(planes))
+        return by_snippet(pipeline.detect(planes), frames).float()
 
     def on_snippets(self, snippets: Snippets) -> Tensor:
         """Do the same for lists of frames."""
@@ -98,6 +106,16 @@ class Runner:
         calls = {name: network.on_snippets for name, network in self.networks.items()}
         return self.detector.stream(frames, calls, 1 if is_live else self.frames_per_call, every)
 
+    def pop_work(self, every: int = 1) -> dict[str, float]:
+        """Describe the work since the last call, if the scheme counts any. It ran on every `every`-th frame."""
+        if not (work := self.networks[MAIN].work):
+            return {}
+        described = self.detector.scheme.describe_work(work, self.detector.count_multiplications())
+        work.clear()
+        if "ceiling" in described:
+            described["ceiling"] *= every
+        return described
+
 
 def check_engine(engine: Engine, detector: Detector) -> None:
     """Compile a detector that is not trained yet, and compare it with the plain layers on random frames."""
@@ -106,10 +124,12 @@ def check_engine(engine: Engine, detector: Detector) -> None:
     engine = replace(engine, precision=str(engine.dtype).removeprefix("torch."))  # int8 needs a trained detector
     for runner in Runner(detector, engine).networks.values():
         network = runner.network
-        shape = (runner.batch, network.scheme.span, network.spec.height, network.spec.width, 3)
+        shape = (max(2, runner.batch), network.scheme.span, network.spec.height, network.spec.width, 3)
         frames = torch.randint(256, shape, generator=torch.Generator().manual_seed(0), dtype=torch.uint8).movedim(-1, 2)
+        if network.scheme.motion is not None:  # or every snippet would take the dense path
+            frames[0, 1:, :, CELL:] = frames[0, :1, :, CELL:]
         if runner.has_fixed_sizes:  # its first call checks itself
-            runner(frames)
+            runner(frames[: runner.batch])
         else:
             with engine.active():
                 verify(runner.pipeline, network, frames[:2].to(engine.device), engine.dtype)

@@ -1,6 +1,7 @@
 """The benchmark's measurements for one backbone."""
 
 import re
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,8 +15,9 @@ from scnn.engine import hardware
 from scnn.engine.calibration import ADJACENT_FRAMES, calibrate
 from scnn.engine.engine import Engine
 from scnn.engine.graphs import captured
+from scnn.engine.runner import Runner
 from scnn.errors import UserError
-from scnn.evaluation.contest import Contest, Footage, Peers, Setting, forward_pass, run_contest, snippets_from
+from scnn.evaluation.contest import Contest, Peers, Setting, forward_pass, run_contest, snippets_from
 from scnn.evaluation.memory import peak_megabytes
 from scnn.evaluation.timing import Candidate, race
 from scnn.model.detector import Detector
@@ -60,7 +62,7 @@ def _identity(detector: Detector, engine: Engine) -> Row:
 def _costs(detector: Detector, contest: Contest, engine: Engine, frames: Tensor) -> Row:
     """Measure where the time of a forward pass goes, its memory, and its time for one snippet alone."""
     best, single, span = contest.passes[detector], contest.single_frame_pass, detector.scheme.span
-    alone = single if detector.scheme.sampling.is_per_frame else best
+    alone = single if detector.scheme.is_baseline else best
     if alone.frames != span:
         alone = forward_pass("alone", engine, engine.pipeline(detector), snippets_from(frames, span, span))
     return {
@@ -72,10 +74,20 @@ def _costs(detector: Detector, contest: Contest, engine: Engine, frames: Tensor)
     }
 
 
+def _work(setting: Setting, engine: Engine) -> Row:
+    """Describe the work that a setting's clips take, if that depends on what they show."""
+    if not setting.detector.scheme.depends_on_footage:
+        return {}
+    runner = Runner(setting.detector, engine)
+    for clip in setting.clips:
+        deque(runner.stream(clip, setting.every), maxlen=0)
+    return runner.pop_work(setting.every)
+
+
 def inference_rows(
     settings: Sequence[Setting],
     engine: Engine,
-    footage: Footage,
+    frames: Tensor,
     *,
     rounds: int,
     exhaustive: bool,
@@ -87,13 +99,13 @@ def inference_rows(
 
     The peers run a forward pass alone, so ours do too, unless one of the settings does more than that.
     """
-    for detector, _ in settings:
+    for detector, _, clips in settings:
         if engine.precision == "int8" and not detector.ranges:  # any ranges take the same time
-            detector.calibrated(calibrate(detector, [clip[:ADJACENT_FRAMES] for clip in footage.clips]))
+            detector.calibrated(calibrate(detector, [clip[:ADJACENT_FRAMES] for clip in clips]))
     contest = run_contest(
         settings,
         engine,
-        footage,
+        frames,
         whole_clips=not all(setting.is_one_pass for setting in settings),
         rounds=rounds,
         exhaustive=exhaustive,
@@ -101,11 +113,13 @@ def inference_rows(
         peers=peers,
     )
     with engine.active():
-        frames = footage.frames.to(engine.device)
+        frames = frames.to(engine.device)
         costs = {detector: _costs(detector, contest, engine, frames) for detector in contest.passes}
     rows, peer = [], contest.peer
-    for (detector, every), speeds in zip(settings, contest.speeds(), strict=True):
-        row = _identity(detector, engine) | detector.describe(every) | speeds | costs[detector]
+    for setting, speeds in zip(settings, contest.speeds(), strict=True):
+        detector = setting.detector
+        row = _identity(detector, engine) | detector.describe(setting.every) | speeds | costs[detector]
+        row |= _work(setting, engine)
         row |= {"engine": engine.name_for(detector), "peer": peer and peer.name, "peer_fps": peer and peer.fps}
         row["speedup"] = row["fps"] / max(row["per_frame_fps"], row["peer_fps"] or 0)  # over whoever is the fastest
         row["latency_ms"] = 1000 * row["delay"] / frame_rate + row["compute_ms"]

@@ -30,18 +30,12 @@ class Setting(NamedTuple):
 
     detector: Detector
     every: int = 1
+    clips: Sequence[Sequence[Frame]] = ()  # to time it on, if its speed depends on the footage
 
     @property
     def is_one_pass(self) -> bool:
         """Whether a forward pass on each snippet is all that it does."""
-        return self.every == 1 and not self.detector.needs_originals and not self.detector.task.tracker.links
-
-
-class Footage(NamedTuple):
-    """What is timed on."""
-
-    frames: Tensor  # uint8 [n, H, W, 3], adjacent
-    clips: Sequence[Sequence[Frame]]  # for a scheme whose work depends on what it sees
+        return self.every == 1 and not self.detector.scheme.depends_on_footage and not self.detector.task.tracker.links
 
 
 class FrameInMemory(NamedTuple):
@@ -112,14 +106,14 @@ def _baseline_pipelines(baseline: Detector, engine: Engine, exhaustive: bool) ->
     return built
 
 
-def _whole_clips(setting: Setting, best_pass: Candidate, engine: Engine, footage: Footage) -> Candidate:
+def _whole_clips(setting: Setting, best_pass: Candidate, engine: Engine, frames: Tensor) -> Candidate:
     """Prepare the detector's whole stream for timing, with all the work between its passes."""
-    detector, every = setting
+    detector, every, clips = setting
     runner = Runner(detector, engine, best_pass.frames, best_pass.pipeline)
-    clips, counted = footage.clips, sum(map(len, footage.clips))
-    if not detector.needs_originals:  # whole batches of key frames, as a long video has
+    counted = sum(map(len, clips))
+    if not detector.scheme.depends_on_footage:  # whole batches of key frames, as a long video has
         key_frames = best_pass.frames * max(1, LEAST_KEY_FRAMES // best_pass.frames)
-        there_and_back = [*footage.frames, *footage.frames.flip(0)]  # so that it has no cut
+        there_and_back = [*frames, *frames.flip(0)]  # so that it has no cut
         numbers = range((key_frames - 1) * every + 1)
         clips = [[FrameInMemory(number / 30, there_and_back[number % len(there_and_back)]) for number in numbers]]
         counted = key_frames * every
@@ -168,7 +162,7 @@ class Contest:
 def run_contest(
     settings: Sequence[Setting],
     engine: Engine,
-    footage: Footage,
+    frames: Tensor,
     *,
     whole_clips: bool = True,
     rounds: int = 5,
@@ -176,13 +170,13 @@ def run_contest(
     batch_frames: int | None = None,
     peers: Peers | None = None,
 ) -> Contest:
-    """Time settings that share a per-frame baseline, from frames in the device's memory.
+    """Time settings that share a per-frame baseline, from adjacent uint8 frames [n, H, W, 3] in the device's memory.
 
     All sides run whole clips, or with `whole_clips=False` their forward pass alone. Without `batch_frames`, each
     runs at its best batch.
     """
-    footage, first = footage._replace(frames=footage.frames.to(engine.device)), settings[0].detector
-    frames, per_frame = footage.frames, first.variant(first.spec.baseline).to(engine.device).eval()
+    frames, first = frames.to(engine.device), settings[0].detector
+    per_frame = first.variant(first.spec.baseline).to(engine.device).eval()
     span = per_frame.scheme.span
     with engine.active():
         tried = []
@@ -195,14 +189,14 @@ def run_contest(
         single = fastest([candidate for candidate in tried if candidate.frames == span])
 
         def is_baseline(detector: Detector) -> bool:
-            return detector.scheme.sampling.is_per_frame and detector.scheme.span == span and batch_frames is None
+            return detector.scheme.is_baseline and detector.scheme.span == span and batch_frames is None
 
         def as_timed(setting: Setting, best_pass: Candidate) -> Candidate:
-            return _whole_clips(setting, best_pass, engine, footage) if whole_clips else best_pass
+            return _whole_clips(setting, best_pass, engine, frames) if whole_clips else best_pass
 
         passes = {
             detector: batched if is_baseline(detector) else _best_pass(detector, engine, frames, batch_frames)
-            for detector in dict(settings)
+            for detector in dict.fromkeys(setting.detector for setting in settings)
         }
         baselines = {best: as_timed(Setting(per_frame), best) for best in dict.fromkeys([batched, *runners_up, single])}
         timed = [

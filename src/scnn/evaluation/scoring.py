@@ -8,14 +8,16 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from scnn.data.cache import FrameCache
+from scnn.data.clip import evenly_spaced
 from scnn.data.dataset import Dataset
 from scnn.data.replay import CachedFrame, longest_context, replay
 from scnn.data.splits import Segment
 from scnn.engine.engine import Engine
 from scnn.engine.runner import Runner
-from scnn.evaluation.contest import Footage
+from scnn.evaluation.contest import Setting
 from scnn.evaluation.motion import scores_by_motion
 from scnn.model.detector import Detector
 from scnn.tasks import Detections, Prediction, Scores
@@ -23,6 +25,7 @@ from scnn.tasks import Detections, Prediction, Scores
 SAMPLES = 8
 FRAMES_PER_CALL = 64
 TIMED_FRAMES, TIMED_PIXELS = 600, 150_000_000
+TIMED_SNIPPETS = 4  # of one stretch
 
 
 def within(segment: Segment, stream: Iterable[tuple[CachedFrame, Detections]]) -> Detections:
@@ -78,6 +81,13 @@ class Scorer:
         scores = task.evaluator.score(predictions, threshold)
         return replace(scores, details=scores.details | {"motion": scores_by_motion(task, predictions, threshold)})
 
+    def run(self, segments: Sequence[Segment]) -> tuple[list[Prediction], Scores]:
+        """Predict and score some segments. The scores' details include the work that these frames took."""
+        self.runner.pop_work()
+        predictions = list(map(self.predict, segments))
+        scores = self.score(predictions)
+        return predictions, replace(scores, details=scores.details | self.runner.pop_work(self.every))
+
     def baselines(self, segments: Sequence[Segment]) -> dict[str, dict[str, float]]:
         """Return the scores of the task's trivial baselines, as result.json has them."""
         evaluator = self.detector.task.evaluator
@@ -96,14 +106,34 @@ class Scorer:
             images.append((drawn, f"{labels.clip}, frame {start}"))
         return images
 
-    def footage(self, segments: Sequence[Segment]) -> Footage:
-        """Choose frames to time on: the longest segment's first, and as fair a sample as fits in memory."""
+    def first_frames(self, segments: Sequence[Segment]) -> Tensor:
+        """Return the longest segment's first frames [n, H, W, 3], to time a pass on."""
         clip, start, stop = max(segments, key=lambda segment: segment.stop - segment.start)
-        frames = torch.from_numpy(self.cache.read(clip, range(start, min(stop, start + FRAMES_PER_CALL))))
+        return torch.from_numpy(self.cache.read(clip, range(start, min(stop, start + FRAMES_PER_CALL))))
+
+    def setting(self, segments: Sequence[Segment]) -> Setting:
+        """Return what to time. If the footage decides its speed, it brings as fair a sample as fits in memory."""
+        if not self.detector.scheme.depends_on_footage:
+            return Setting(self.detector, self.every)
+        clips = self._whole_segments(segments) if self.detector.needs_originals else self._stretches(segments)
+        return Setting(self.detector, self.every, clips)
+
+    def _whole_segments(self, segments: Sequence[Segment]) -> list[list[CachedFrame]]:
         largest_frame = max(prod(clip.size) for clip in self.dataset.clips)
         clips, room = [], min(TIMED_FRAMES, TIMED_PIXELS // largest_frame)
         for index in np.random.default_rng(0).permutation(len(segments)):
             if room > 0:
                 clips.append(list(islice(self._replay(segments[index]), max(room, FRAMES_PER_CALL))))
                 room -= len(clips[-1])
-        return Footage(frames, clips)
+        return clips
+
+    def _stretches(self, segments: Sequence[Segment]) -> list[list[CachedFrame]]:
+        """Cut the segments into stretches of a few snippets, and take all or evenly spaced ones."""
+        spec, key_frames = self.detector.spec, TIMED_SNIPPETS * self.detector.scheme.span
+        stretches = [
+            Segment(clip, first, min(stop, first + (key_frames - 1) * self.every + 1))
+            for clip, start, stop in segments
+            for first in range(start, stop, key_frames * self.every)
+        ]
+        room = max(1, TIMED_PIXELS // (spec.height * spec.width * key_frames))
+        return [list(self._replay(stretch)) for stretch in evenly_spaced(stretches, room)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +14,9 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from scnn.data.clip import evenly_spaced
 from scnn.data.replay import replay
 from scnn.engine.calibration import ADJACENT_FRAMES, calibrate
+from scnn.engine.engine import Engine
 from scnn.errors import UserError, first_line
+from scnn.evaluation.choosing import Trial, cheapest, try_arguments
 from scnn.experiment.run import Run
 from scnn.experiment.trainer import make_trainer
 from scnn.files import digest
@@ -115,6 +118,27 @@ def tune(run: Run, start: ResumePoint, loggers: Sequence[Logger]) -> dict[str, f
     if not is_saved:
         trainer.save_checkpoint(run.last, weights_only=False)
     return module.record["spent"]
+
+
+def choose_arguments(run: Run, engine: Engine) -> None:
+    """Let validation choose what the scheme leaves open, and write that into the best checkpoint."""
+    detector = replace(run.read_best(), spec=run.spec).detector()
+    if (search := detector.scheme.search()) is None:
+        return
+
+    def described(trial: Trial) -> str:
+        return " ".join(f"scheme.{name}={value}" for name, value in trial.arguments.items())
+
+    trials = []
+    for trial in try_arguments(search, detector, run.dataset, engine, run.config.detect_every):
+        print(f"{described(trial)}: {-trial.loss:+.1f} points on validation, ceiling {trial.ceiling:.1f}x", flush=True)
+        trials.append(trial)
+    chosen = cheapest(trials, search.tolerance)
+    print(f"Validation chose {described(chosen)}", flush=True)
+    contents = read_tensors(run.best)
+    contents[KEY]["spec"]["scheme"] |= chosen.arguments
+    contents[KEY]["run"] |= {"chosen": chosen.arguments, "validation": chosen.scores}
+    AtomicCheckpointIO().save_checkpoint(contents, run.best)
 
 
 def add_calibration(run: Run, device: torch.device) -> None:

@@ -14,6 +14,7 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 from pytorch_lightning.loggers import Logger
 
+from scnn.engine.engine import Engine
 from scnn.engine.runner import check_engine
 from scnn.errors import UserError, first_line
 from scnn.experiment import fitting, ranks, wandb_runs
@@ -98,7 +99,7 @@ def _lead(run: Run, team: ranks.Ranks, device: torch.device) -> Outcome:
             print(f"{run.name}: already {'finished, skipped' if is_finished else 'trained; measuring it'}", flush=True)
             _log_again(read_history(run.folder / fitting.METRICS), build_loggers({}, wandb_run))
         else:
-            _train(run, team, build_loggers(run.config.logger, wandb_run), device)
+            _train(run, team, build_loggers(run.config.logger, wandb_run), measurement.engine)
         result = _measure(measurement, result, wandb_run)
     print(summary(result, run.best), flush=True)
     return Outcome(result["validation"][result["objective"]], run.folder, is_finished, _job_number())
@@ -147,7 +148,7 @@ def _log_again(rows: list[Row], loggers: list[Logger]) -> None:
             logger.log_metrics({name: value for name, value in row.items() if name != "step"}, int(row["step"]))
 
 
-def _train(run: Run, team: ranks.Ranks, loggers: list[Logger], device: torch.device) -> None:
+def _train(run: Run, team: ranks.Ranks, loggers: list[Logger], engine: Engine) -> None:
     write_text(run.folder / "config.yaml", OmegaConf.to_yaml(literal(asdict(run.config))))
     resuming = " (resuming from its last checkpoint)" if run.last.exists() else ""
     print(f"{run.name}{resuming}: {describe_size(describe_run(run))}, in {run.folder}", flush=True)
@@ -165,7 +166,8 @@ def _train(run: Run, team: ranks.Ranks, loggers: list[Logger], device: torch.dev
             fitting.pretrain(run, start, loggers)
             start = fitting.resume_point(run)
     spent = fitting.tune(run, start, loggers)
-    fitting.add_calibration(run, device)
+    fitting.choose_arguments(run, engine)
+    fitting.add_calibration(run, engine.device)
     curves_plot(read_history(run.folder / fitting.METRICS), run.name, run.folder / "curves.png")
     record = {"train_frames": spent["frames"], "train_seconds": spent["seconds"], "data_wait": data_wait(spent)}
     write_json(run.training_record, record)

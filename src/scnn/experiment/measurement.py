@@ -9,7 +9,7 @@ import torch
 from scnn.data.dataset import describe
 from scnn.engine import hardware
 from scnn.engine.engine import Engine
-from scnn.evaluation.contest import Setting, run_contest
+from scnn.evaluation.contest import run_contest
 from scnn.evaluation.scoring import Scorer
 from scnn.experiment.config.identity import MEASURING_CODE
 from scnn.experiment.config.schema import flatten
@@ -106,14 +106,13 @@ class Measurement:
     def _further_scorers(self) -> dict[str, list[Scorer]]:
         """Those of a frontier's points, or else of the frame skipping that rivals the SCNNs in Table 1."""
         config = self.run.config
-        is_rival = self._dense_scorer.detector.scheme.sampling.is_per_frame and config.detect_every == 1
+        is_rival = self._dense_scorer.detector.scheme.is_baseline and config.detect_every == 1
         skipping = config.scoring.skipping if is_rival and not config.scoring.every else []
         return {"points": self._scorers(config.scoring.every), "skipping": self._scorers(skipping)}
 
     def _score(self, scorer: Scorer, split: str, noise: float = 0.0) -> Scores:
         if (key := (scorer.every, split, noise)) not in self.scores:
-            noisy = replace(scorer, noise=noise)
-            self.scores[key] = noisy.score(list(map(noisy.predict, self.run.dataset.split[split])))
+            self.scores[key] = replace(scorer, noise=noise).run(self.run.dataset.split[split])[1]
         return self.scores[key]
 
     def accuracy(self) -> Result:
@@ -161,8 +160,9 @@ class Measurement:
     def timed(self, result: Result) -> Result:
         """Add the speeds to a result that has its accuracy."""
         scorers = [self.scorer, *self._further_scorers["points"], *self._further_scorers["skipping"]]
-        settings = {scorer.every: Setting(scorer.detector, scorer.every) for scorer in scorers}
-        contest = run_contest(list(settings.values()), self.engine, self.scorer.footage(self.run.dataset.split["test"]))
+        segments = self.run.dataset.split["test"]
+        settings = {scorer.every: scorer.setting(segments) for scorer in scorers}
+        contest = run_contest(list(settings.values()), self.engine, self.scorer.first_frames(segments))
         speeds = dict(zip(settings, contest.speeds(self._reference_fps(contest.baseline.fps)), strict=True))
         result = result | speeds[self.scorer.every] | self.machine
         result |= {

@@ -55,7 +55,8 @@ class Run:
 
     def read_best(self) -> Checkpoint:
         """Open the best checkpoint. The config names its parts, so a file in the run's folder needs no trust."""
-        return replace(Checkpoint.read(self.best), spec=self.spec)
+        stored = Checkpoint.read(self.best)
+        return replace(stored, spec=self.spec.changed(**stored.run.get("chosen", {})))
 
     def module(self, spec: DetectorSpec) -> "DetectorModule":
         """Build the LightningModule for the run's detector, or for that of its pretraining."""

@@ -81,6 +81,8 @@ def export(detector: Detector, path: Path) -> dict[str, list[int]]:
     spec, scheme = detector.spec, detector.scheme
     if scheme.norm == "paper":
         raise UserError("scnn.norm=paper cannot be exported: its boxes depend on FastICA's exact rotation")
+    if scheme.motion is not None:
+        raise UserError("ONNX has no sparse convolution; scheme=snippet exports the same weights for whole frames")
     onnxruntime, graph = onnx_runtime(), _Graph(detector.cpu())
     count = 16 if scheme.span == 1 else scheme.span
     frames = 255 * torch.rand(count, 3, spec.height, spec.width, generator=torch.Generator().manual_seed(0))

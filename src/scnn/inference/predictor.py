@@ -78,6 +78,8 @@ def load(
 ) -> Predictor:
     """Open a trained detector. `m`, `N` and `rule` may differ from those it was trained with.
 
+    `scheme="sparse"`, perhaps with a `threshold` and a `margin`, runs a per-frame network only where frames move.
+
     `engine="compiled"` is the fast path, which keeps its kernels under `cache`. `trust=True` lets the checkpoint
     import and call parts from outside scnn and the supported model libraries.
     """

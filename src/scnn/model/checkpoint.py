@@ -11,11 +11,12 @@ from scnn.model.detector import Detector
 from scnn.model.migrations import MIGRATIONS
 from scnn.model.spec import DetectorSpec
 from scnn.network.weights import load_exactly, read_tensors
-from scnn.targets import disarm
+from scnn.targets import disarm, parameters_of
 
 FORMAT = 2
 KEY = "scnn"
 WEIGHTS_PREFIX = "detector."
+CHANGEABLE = ("m", "N", "rule", "threshold", "margin")  # the arguments of a scheme that leave its weights as they are
 
 
 def header(spec: DetectorSpec, run: dict[str, Any]) -> dict[str, Any]:
@@ -58,11 +59,17 @@ class Checkpoint:
         state = self.contents.get("state_dict", {})
         return {key.removeprefix(WEIGHTS_PREFIX): state[key] for key in state if key.startswith(WEIGHTS_PREFIX)}
 
-    def detector(self, *, conf: float | None = None, **changes: Any) -> Detector:
-        """Build the detector in evaluation mode. `conf` replaces its threshold, and `changes` its m, N or rule."""
-        if unknown := sorted(set(changes) - {"m", "N", "rule"}):
-            raise UserError(f"only m, N and rule can differ from the checkpoint's, not {unknown[0]}")
-        detector = Detector(self.spec.changed(**changes))
+    def detector(self, *, conf: float | None = None, scheme: str | None = None, **changes: Any) -> Detector:
+        """Build the detector in evaluation mode.
+
+        `conf` replaces its threshold, `scheme` names another for the same weights, and `changes` are that scheme's.
+        """
+        if unknown := sorted(set(changes) - set(CHANGEABLE)):
+            raise UserError(f"only {', '.join(CHANGEABLE)} can differ from the checkpoint's, not {unknown[0]}")
+        spec = self.spec if scheme is None else self.spec.under(scheme)
+        if "threshold" not in parameters_of(spec.scheme, "scheme") and changes.keys() & {"threshold", "margin"}:
+            raise UserError("a threshold and a margin need scheme=sparse")
+        detector = Detector(spec.changed(**changes))
         if detector.scheme.norm != self.spec.scheme.get("norm", detector.scheme.norm):
             raise UserError("a detector trained with scnn.norm=paper has no per-frame network: its layers differ")
         load_exactly(detector, self.weights, self.path)

@@ -1,5 +1,7 @@
 """The detector, its one forward pass, and the one way in which it runs a clip."""
 
+import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -18,6 +20,7 @@ from scnn.network.synchronising import SynchronisedBatchNorm
 from scnn.network.weights import load_pretrained
 from scnn.schemes.base import Multiplications, Scheme
 from scnn.schemes.encoder import Encoder, Planes
+from scnn.schemes.motion import SparseSnippets
 from scnn.schemes.skipping import skipping
 from scnn.schemes.streaming import FrameLike, Passes, Snippets
 from scnn.targets import build
@@ -33,8 +36,8 @@ class Forward:
 
     encode: Callable[..., Any]
     backbone: Callable[[Any], Any]
-    spread: Callable[[Any], Tensor]
-    head: Callable[[Tensor], Tensor]
+    spread: Callable[[Any], Any]
+    head: Callable[[Any], Tensor]
     decode: Callable[[Tensor], Tensor]
     capturable: bool = False  # whether `encode` can be part of a CUDA graph
 
@@ -134,22 +137,34 @@ class Detector(nn.Module):
         for name, network in self.views.items():
             network.prepare(self.scheme.views[name].typical)
 
-    def _count_multiplications(self) -> Multiplications:
-        planes = self.stages.encode(self.pixel_scale.new_zeros(1, 1, 3, self.spec.height, self.spec.width))
-        counts = multiplications(self.backbone, planes.mean if isinstance(planes, Canonical) else planes)
+    def example_image(self) -> Tensor:
+        """Return one image [1, C, H, W] of the shape that the backbone takes."""
+        frames = self.pixel_scale.new_zeros(1, min(self.scheme.span, 2), 3, self.spec.height, self.spec.width)
+        planes = self.stages.encode(frames)
+        if isinstance(planes, Canonical):
+            return planes.mean
+        return (planes.maps if isinstance(planes, SparseSnippets) else planes)[:1]
+
+    def count_multiplications(self) -> Multiplications:
+        """Count the arithmetic of one pass through the backbone."""
+        counts = multiplications(self.backbone, self.example_image())
         first_layer, first_count = counts[0]
-        views = {name: network._count_multiplications().total / network.ceiling for name, network in self.views.items()}
-        return Multiplications(sum(count for _, count in counts), first_count / first_layer.in_channels, views)
+        views = {name: network.count_multiplications().total / network.ceiling for name, network in self.views.items()}
+        by_stride: Counter[int] = Counter()
+        for layer, count in counts:
+            places = count / layer.weight.numel()
+            by_stride[round(math.sqrt(self.spec.height * self.spec.width / places))] += count
+        return Multiplications(by_stride.total(), first_count / first_layer.in_channels, views, by_stride)
 
     @property
     def ceiling(self) -> float:
         """The most that arithmetic allows as a speed-up over the per-frame network."""
-        return self.scheme.ceiling_for(self._count_multiplications)
+        return self.scheme.ceiling_for(self.count_multiplications)
 
     def backbone_cost(self) -> dict[str, int]:
         """Count the backbone's parameters, and its multiplications for one pass on a whole frame."""
         parameters = sum(parameter.numel() for parameter in self.backbone.parameters())
-        return {"parameters": parameters, "multiplications": round(self._count_multiplications().total)}
+        return {"parameters": parameters, "multiplications": round(self.count_multiplications().total)}
 
     def describe(self, every: int = 1) -> dict[str, Any]:
         """Return its fields in result.json, for when it detects on every k-th frame."""
@@ -162,8 +177,8 @@ class Detector(nn.Module):
             return self.statistical(planes)
         if self.synchronised and self.training:
             with SynchronisedBatchNorm():
-                return self.backbone(planes)
-        return self.backbone(planes)
+                return self.scheme.through(self.backbone, planes)
+        return self.scheme.through(self.backbone, planes)
 
     @property
     def stages(self) -> Forward:
@@ -179,6 +194,7 @@ class Detector(nn.Module):
             spread=partial(encoder.spread, first=getattr(head, "first", nn.Identity())),
             head=head,
             decode=partial(decoder.candidates, head, count=candidates) if candidates else partial(decoder.decode, head),
+            capturable=encoder.rule is None,  # the eigensolver waits for the host, which a CUDA graph cannot do
         )
 
     def forward(self, frames: Tensor) -> Tensor:

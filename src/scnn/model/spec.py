@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from scnn.errors import UserError
-from scnn.schemes.base import SNIPPET
+from scnn.errors import UserError, require_choice
+from scnn.schemes.base import SAME_WEIGHTS, SNIPPET
 from scnn.schemes.sampling import View
-from scnn.targets import Description, build
+from scnn.targets import Description, build, offered
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,15 @@ class DetectorSpec:
     def changed(self, **changes: Any) -> "DetectorSpec":
         """Return a copy with other arguments for the scheme, such as another m."""
         return replace(self, scheme=self.scheme | changes)
+
+    def under(self, name: str) -> "DetectorSpec":
+        """Return the same weights' detector under another scheme. Under `snippet` it is the per-frame network."""
+        require_choice("scheme", name, tuple(SAME_WEIGHTS))
+        if (target := SAME_WEIGHTS[name]) == self.scheme["_target_"]:
+            return self
+        if self.scheme["_target_"] not in SAME_WEIGHTS.values():
+            raise UserError(f"scheme={name} takes a per-frame network's weights, and this checkpoint has others")
+        return replace(self, scheme=offered({"_target_": target}, "scheme", **self.baseline.scheme))
 
     @property
     def baseline(self) -> "DetectorSpec":

@@ -17,6 +17,8 @@ SMALL_TARGET = 8  # pixels across, which is a cell at the finest stride
 CHEAP_SKIPPING = 95  # the hit rate that a perfect detector must keep
 LONGEST_MATCHED_STEP = 4
 STACKED_FRAMES = 4  # skipping must serve as many with one pass, or stacking is the faster
+MOST_MOVING_CELLS = 0.4  # beyond this share, computing only where a snippet moves saves too little
+LONGEST_SPARSE_STEP = 4  # a longer step makes a snippet last so long that more of it moves
 LARGEST_FOLLOWED = 0.05  # of the frame's area: a window three targets wide then saves little
 
 
@@ -86,20 +88,29 @@ def small_target_warnings(target: list[float] | None, height: int, width: int) -
     return [f"the median target is only {target[0]:g} by {target[1]:g} px at the input of {width}x{height}"]
 
 
-def advise(index: Index, skipping: dict[int, float], camera_moves: bool, height: int, width: int) -> Advice:
+def advise(
+    index: Index, skipping: dict[int, float], camera_moves: bool, sparse_pays: bool, height: int, width: int
+) -> Advice:
     """Choose the way to share work between frames, as the README's table does and for its measured reasons."""
     sizes = _object_sizes(index.clips)
     cheap = [every for every, score in skipping.items() if score >= CHEAP_SKIPPING]
     larger_input = _larger_input(index.clips, height, width)
+    is_sparse = sparse_pays and not camera_moves
     if index.kind == "objects":
         # Objects must be matched from one detected frame to the next, which fails sooner than interpolation does.
         every = min(max(cheap, default=1), LONGEST_MATCHED_STEP) if skipping else LONGEST_MATCHED_STEP
-        return Advice("Many objects", [*larger_input, "scnn.m=null", f"detect_every={every}"])
+        return Advice(
+            "Many objects", [*larger_input, "scheme=sparse" if is_sparse else "scnn.m=null", f"detect_every={every}"]
+        )
     if index.kind == "box" and camera_moves and len(sizes) and np.median(sizes.prod(1)) < LARGEST_FOLLOWED:
         return Advice("One small target from a moving camera", ["scheme=follow"])
     every = max(cheap, default=1)
     if every < STACKED_FRAMES and not camera_moves:
-        return Advice("One fast target before a fixed camera", [*larger_input, "scheme=stack"])
+        scheme = "scheme=sparse" if is_sparse else "scheme=stack"
+        return Advice("One fast target before a fixed camera", [*larger_input, scheme])
+    if is_sparse:
+        step = f"detect_every={min(every, LONGEST_SPARSE_STEP)}"
+        return Advice("One slower target before a fixed camera", [*larger_input, "scheme=sparse", step])
     return Advice("Any other single target", [*larger_input, "scnn.m=null", f"detect_every={every}"])
 
 

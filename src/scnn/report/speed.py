@@ -11,6 +11,8 @@ def _name(row: Result) -> str:
     method = method_label(row)
     if row["m"] is not None:
         method += f"/{row['N']} {row['rule']}"
+    if "margin" in row:
+        method += f" threshold={row['motion_threshold']} margin={row['margin']}"
     if row.get("detect_every", 1) > 1:
         method += f", every {row['detect_every']}"
     return f"{row['backbone']} {method}, {row['head']}, {row['pixels']}"
@@ -24,6 +26,8 @@ def _speed_cells(row: Result) -> dict[str, str]:
         "Speed-up": f"{row['speedup']:.2f}",
         "Ceiling": f"{row['ceiling']:.2f}",
     }
+    if "moving_cells" in row:
+        cells["Moving cells %"] = f"{row['moving_cells']:.1f}"
     if "stages" in row:
         cells["Over one frame a call"] = f"{row['speedup_single_frame']:.2f}"
         cells["Baseline"] = f"{row['baseline']}, batch {row['per_frame_batch']}"

@@ -82,6 +82,12 @@ def accuracy_lines(result: Result) -> list[str]:
             lines[-1] += f"; false alarms in {presence['false_alarms']:.1f}% of {absent} frames without a target"
     if tracknet := result.get("tracknet"):
         lines.append(f"as TrackNet counts, where a wrong point is no miss: {_precision_and_recall(tracknet)}")
+    if "moving_cells" in result:
+        lines.append(
+            f"at scheme.threshold={result['motion_threshold']} scheme.margin={result['margin']}, "
+            f"{result['moving_cells']:.1f}% of the cells were computed, "
+            f"counting the {result['dense_snippets']:.0f}% of snippets that took the dense path"
+        )
     for name, scores in result["blind"].items():
         lines.append(f"trivial baseline, {BASELINES.get(name, name)}: {_scores(result, scores)}")
     return lines
@@ -126,7 +132,7 @@ def _speed_lines(result: Result) -> list[str]:
         speedup,
         f"the latency is at most {result['delay']} frames",
     ]
-    if result["engine"] == "eager" and result["m"] is not None:
+    if result["engine"] == "eager" and result["m"] is not None and result["norm"] == "batch":
         lines.append("that is the speed of the plain layers; the fast path, which needs a C++ compiler, gains far more")
     return lines
 

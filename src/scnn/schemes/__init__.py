@@ -5,6 +5,7 @@ from scnn.schemes.follow.scheme import Follow
 from scnn.schemes.mean import Mean
 from scnn.schemes.sampling import Sampling
 from scnn.schemes.snippet import Snippet
+from scnn.schemes.sparse import Sparse
 from scnn.schemes.stack import Stack
 
-__all__ = ["Follow", "Mean", "Sampling", "Scheme", "Snippet", "Stack"]
+__all__ = ["Follow", "Mean", "Sampling", "Scheme", "Snippet", "Sparse", "Stack"]

@@ -1,5 +1,6 @@
 """The third part of a scheme, its pipeline, and the scheme as a whole."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from scnn.targets import Description
 from scnn.tasks.detections import Detections
 
 SNIPPET = "scnn.schemes.Snippet"
+SAME_WEIGHTS = {"snippet": SNIPPET, "sparse": "scnn.schemes.Sparse"}  # each of these runs the other's checkpoints
 
 
 class Multiplications(NamedTuple):
@@ -19,6 +21,14 @@ class Multiplications(NamedTuple):
     total: float
     per_input_channel: float  # of its first convolution
     views: Mapping[str, float]  # those of each view's backbone, for one frame
+    by_stride: Mapping[int, int]  # the total, split by the stride of each convolution's output
+
+
+class Search(NamedTuple):
+    """Values for a scheme's arguments, among which validation chooses once the weights are trained."""
+
+    ladders: list[list[dict[str, Any]]]  # along each, the arguments do less work and risk more
+    tolerance: float  # the points that they may lose against the per-frame network
 
 
 class Pipeline:
@@ -28,6 +38,7 @@ class Pipeline:
     ceiling = 1.0  # the most that arithmetic allows as a speed-up over the per-frame network
     candidates = 0  # if not 0, `stream` gets so many boxes for each frame, in place of one detection
     views: Mapping[str, View] = {}
+    depends_on_footage = False  # whether its speed does, so that it must be timed on the frames that are scored
 
     @property
     def context(self) -> int:
@@ -47,6 +58,14 @@ class Pipeline:
         """Return the ceiling. A scheme whose ceiling depends on the backbone calls `count` to learn its arithmetic."""
         return self.ceiling
 
+    def count_work(self, planes: Any) -> Counter[str]:
+        """Count the work that some encoded snippets take, if that depends on what they show."""
+        return Counter()
+
+    def describe_work(self, work: Counter[str], multiplications: Multiplications) -> dict[str, float]:
+        """Turn the sum of such counts into fields of result.json. A `ceiling` among them is that on this footage."""
+        return {}
+
 
 class Scheme(Encoder, Pipeline):
     """How frames share the work: an encoder, a pipeline, and the sampling that trains them.
@@ -61,6 +80,11 @@ class Scheme(Encoder, Pipeline):
         """What the sampler draws for it."""
         return Sampling(example_frames=self.span)
 
+    @property
+    def is_baseline(self) -> bool:
+        """Whether it is the per-frame network on whole frames."""
+        return self.sampling.is_per_frame and not self.depends_on_footage
+
     def baseline(self) -> Description:
         """Describe the scheme that runs the same network on every whole frame. Speed-ups are measured over it."""
         if self.input == "rgb":
@@ -70,6 +94,10 @@ class Scheme(Encoder, Pipeline):
     def pretraining(self) -> Description:
         """Describe the scheme that is trained first, on shuffled frames, and whose weights this one takes over."""
         return self.baseline()
+
+    def search(self) -> Search | None:
+        """Return the values to try for those of its arguments that are left to validation, if there are any."""
+        return None
 
     def shortened(self, span: int) -> dict[str, Any]:
         """Return the arguments that must change for clips which have only `span` frames."""

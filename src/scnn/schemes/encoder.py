@@ -1,11 +1,13 @@
 """The first part of a scheme: from frames to the backbone's input, and from its output back to frames."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from scnn.canonical.form import Canonical
+from scnn.schemes.motion import MotionTest
 
 Planes = Tensor | Canonical  # what goes through a backbone: a batch of images, or their canonical form
 
@@ -29,6 +31,8 @@ class Encoder(nn.Module):
     rule: str | None = None
     norm = "batch"
     finds_sources = False  # in each snippet, which an exported model cannot do
+
+    motion: MotionTest | None = None  # set by an encoder whose network computes only where a snippet moves
 
     # These say what `encode` and `spread` do, so a subclass that overrides the method loses the claim.
     kernel_encoding: KernelEncoding | None = KernelEncoding()
@@ -54,6 +58,10 @@ class Encoder(nn.Module):
     def encode_form(self, form: Canonical, scale: Tensor, shift: Tensor) -> Canonical:
         """Do what is left of `encode` for snippets whose form is already extracted."""
         return form.affine(scale, shift)
+
+    def through(self, network: Callable[[Tensor], Tensor], planes: Any) -> Any:
+        """Run the backbone on what `encode` gave, unless that is a canonical form."""
+        return network(planes)
 
     def spread(self, features: Any, first: nn.Module) -> Tensor:
         """Unmix the backbone's output into a map for each frame [B * n, C, H, W], and apply the head's `first` layer.

@@ -17,7 +17,7 @@ class Sampling:
 
     example_frames: int = 1  # the adjacent frames that one example has targets for
     pretrains: bool = False  # whether the weights of the per-frame network are a start for this one
-    is_per_frame: bool = False  # whether it is that network itself
+    is_per_frame: bool = False  # whether it trains just as that network does
     source_count: int = 0  # m: an example takes 1 + m passes through the backbone
     background_frames: int = 0  # if not 0, `encode` gets the mean of so many frames as `background` [B, 1, 3, H, W]
     # From whole uint8 snippets [B, n, 3, H, W] and a seed to what `encode` gets as `sources` [B, n, m].

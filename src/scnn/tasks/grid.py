@@ -31,6 +31,13 @@ def choice_loss(logits: Tensor, cells: Tensor, shares: Tensor, present: Tensor) 
     return F.softplus(logits.logsumexp(1)) - present * (logits.gather(1, cells) * shares).sum(1)
 
 
+def _largest_around(logits: Tensor) -> Tensor:
+    """Return the maximum of the 3x3 cells around each. On one channel, max_pool2d takes many times as long."""
+    padded = F.pad(logits, (1, 1, 1, 1), value=-torch.inf)
+    across = padded[:, :, :-2].maximum(padded[:, :, 1:-1]).maximum(padded[:, :, 2:])
+    return across[:, :-2].maximum(across[:, 1:-1]).maximum(across[:, 2:])
+
+
 def peaks(logits: Tensor, values: Tensor, count: int) -> Tensor:
     """Return the `count` best local maxima of logits [F, H, W], as rows [F, count, D + 1].
 
@@ -38,7 +45,7 @@ def peaks(logits: Tensor, values: Tensor, count: int) -> Tensor:
     """
     height, width = logits.shape[1:]
     flat = logits.flatten(1)
-    is_peak = (F.max_pool2d(logits[:, None], 3, 1, 1)[:, 0] <= logits).flatten(1)
+    is_peak = (_largest_around(logits) <= logits).flatten(1)
     best = (flat - 100 * ~is_peak).topk(min(count, height * width)).indices
     steps = torch.arange(9, device=logits.device)
     rows, columns = best[..., None] // width + steps // 3 - 1, best[..., None] % width + steps % 3 - 1

@@ -4,47 +4,21 @@
 // pixels that one tap meets, lie side by side. The convolution is then a plain product of matrices, whatever m and STEP.
 // With TILE 4, four output rows come from six products, by Winograd's F(4, 3) down the columns.
 #include <cstdlib>
+#define UNROLL_WORDS _Pragma("GCC unroll 3")
+#include "multiply_cpu.h"
 #include "epilogue.h"
 
 constexpr int PLANES = 1 + SOURCES, PHASES = STEP < KERNEL ? STEP : KERNEL, HALO = (KERNEL - 1) / STEP;
-constexpr int WORDS = (PIECE * sizeof(Stored) + 3) / 4;  // that hold the PIECE channels which are copied together
-constexpr int BLOCK = VECTORS * WIDTH;                   // output channels that are summed together
 constexpr int FEW_ROWS = ROWS / 3;
 constexpr int LINES = KERNEL + TILE - 1, SUMS = TILE > 1 ? LINES : WINDOW;  // the rows of input and of sums that are held
 constexpr int TAPS = TILE > 1 ? KERNEL : KERNEL * KERNEL;                   // of one product
 
-typedef float Word;  // one float32, or two bfloat16
-typedef float Wide __attribute__((vector_size(4 * WIDTH), aligned(4)));
-
-INLINE int least(int a, int b) { return a < b ? a : b; }
-INLINE int most(int a, int b) { return a > b ? a : b; }
-
-INLINE void accumulate(Wide (&sums)[VECTORS], const Wide (&weights)[VECTORS], const Word* value) {
-#if BFLOAT16
-    const Wide pair = *value - Wide{};
-    UNROLL for (int v = 0; v < VECTORS; v++)
-        if (VECTORS == 1) asm("vdpbf16ps %2%{1to16%}, %1, %0" : "+v"(sums[v]) : "v"(weights[v]), "m"(*value));
-        else asm("vdpbf16ps %2, %1, %0" : "+v"(sums[v]) : "v"(weights[v]), "v"(pair));
-#else
-    UNROLL for (int v = 0; v < VECTORS; v++) sums[v] += weights[v] * *value;
-#endif
-}
-
-// COUNT rows by BLOCK channels, summed in registers.
 template <int COUNT>
-static void multiply(const Word* const* taps, int count, int row, const Wide* weights, float* out, int stride) {
-    Wide sums[COUNT][VECTORS] = {};
-    for (int tap = 0; tap < count; tap++) {
-        const Word* values = taps[tap] + row * WORDS;
-#pragma GCC unroll 3
-        for (int word = 0; word < WORDS; word++, weights += VECTORS, values++) {
-            Wide own[VECTORS];
-            UNROLL for (int v = 0; v < VECTORS; v++) own[v] = weights[v];
-            UNROLL for (int r = 0; r < COUNT; r++) accumulate(sums[r], own, values + r * WORDS);
-        }
-    }
-    UNROLL for (int r = 0; r < COUNT; r++)
-        UNROLL for (int v = 0; v < VECTORS; v++) ((Wide*)(out + (row + r) * stride))[v] = sums[r][v];
+static void sum_rows(const Word* const* taps, int count, int row, const Wide* weights, float* out, int stride) {
+    multiply<COUNT>(
+        count, weights,
+        [=](int tap, int r) LAMBDA { return taps[tap] + row * WORDS + r * WORDS; },
+        [=](int r, int v, Wide sums) LAMBDA { ((Wide*)(out + (row + r) * stride))[v] = sums; });
 }
 
 struct Strip {
@@ -89,8 +63,8 @@ struct Strip {
         for (int channel = 0; channel < stride; channel += BLOCK) {
             const Wide* own = (const Wide*)(weights + (long)channel * count * WORDS);
             int row = 0;
-            for (; row + ROWS - FEW_ROWS < rows; row += ROWS) multiply<ROWS>(taps, count, row, own, out + channel, stride);
-            for (; row < rows; row += FEW_ROWS) multiply<FEW_ROWS>(taps, count, row, own, out + channel, stride);
+            for (; row + ROWS - FEW_ROWS < rows; row += ROWS) sum_rows<ROWS>(taps, count, row, own, out + channel, stride);
+            for (; row < rows; row += FEW_ROWS) sum_rows<FEW_ROWS>(taps, count, row, own, out + channel, stride);
         }
     }
 

@@ -3,6 +3,7 @@
 
 #define MEMBER inline __attribute__((always_inline))
 #define INLINE static MEMBER
+#define LAMBDA __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 64")
 #define ROLLED _Pragma("GCC unroll 1")
 
@@ -25,6 +26,9 @@ template <class Narrow> INLINE void narrow(Narrow* to, Integers v) {
     const Run run = __builtin_convertvector(v, Run);
     memcpy(to, &run, sizeof run);
 }
+
+INLINE int least(int a, int b) { return a < b ? a : b; }
+INLINE int most(int a, int b) { return a > b ? a : b; }
 
 INLINE Vector splat(float value) { return value - Vector{}; }
 INLINE Vector larger(Vector a, Vector b) { return a > b ? a : b; }

@@ -9,10 +9,10 @@ from scnn.provenance import package_code, users_code
 
 TRAINING_CODE = (
     *("canonical/*.py", "network/**/*.py", "tasks/**/*.py", "schemes/**/*.py", "model/*.py", "video/frames.py"),
-    *("video/decoding.py", "data/**/*.py", "training/*.py", "targets.py", "linking.py"),
+    *("video/decoding.py", "data/**/*.py", "training/*.py", "targets.py", "linking.py", "evaluation/choosing.py"),
     *("experiment/config/resolve.py", "experiment/run.py", "experiment/fitting.py", "experiment/trainer.py"),
 )
-MEASURING_CODE = ("engine/*.py", "engine/kernels/*.h", "evaluation/*.py", "experiment/measurement.py")
+MEASURING_CODE = ("engine/**/*.py", "engine/kernels/*.h", "evaluation/*.py", "experiment/measurement.py")
 PARTS = ("backbone", "head", "task", "scheme", "loss", "data", "augment", "callbacks", "trainer", "recipe")
 SECTIONS = (*PARTS, "scnn", "size", "input", "detect_every")
 # These act only through the keys that were resolved from them, or on nothing but the display.

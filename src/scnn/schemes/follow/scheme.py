@@ -48,6 +48,7 @@ class Follow(Scheme):
     """
 
     candidates = 12
+    depends_on_footage = True
 
     def __init__(
         self,

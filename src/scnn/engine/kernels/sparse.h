@@ -1,0 +1,33 @@
+// What the kernels of `scheme=sparse` share. engine/sparse/layout.py explains tables, places and neighbours.
+
+// Mirrored by Arguments in sparse/arguments.py. An image is a snippet's background or one of its frames.
+struct SparseArguments {
+    const unsigned char* frames;  // [snippets, span, input_height, input_width, 3]
+    unsigned char* median;        // [snippets, input_height, input_width, 3]
+    unsigned short* total;        // the same for the frames' sum
+    unsigned char* cells;         // [snippets, span, cell_rows, cell_columns]
+    int* index;                   // [images, height, width] of a map: each place's row
+    int* places;                  // [rows]: each row's place, counted through all images
+    int* neighbours;              // [taps, rows]: the input's rows that an output row reads, or -1 for padding
+    const Stored* input;          // [input's rows, input_channels]
+    const Stored* zeros;          // [input_channels]
+    const Stored* residual;       // [rows, channels]
+    const void* weights;
+    const float* bias;
+    const float* scale;           // with `shift`, it normalises pixels. Both repeat the three colours 16 times
+    const float* shift;
+    void* output;
+    int span, rows, channels, height, width, input_channels, input_height, input_width, cell_rows, cell_columns;
+    int threshold, margin;
+};
+
+// Rows of a table whose places lie side by side.
+struct Run { int image, y, x, length; };
+
+INLINE Run run_from(const SparseArguments& a, int row, int stop) {
+    const int place = a.places[row], line = place / a.width;
+    Run run = {line / a.height, line % a.height, place % a.width, 1};
+    const int longest = least(stop - row, a.width - run.x);
+    while (run.length < longest && a.places[row + run.length] == place + run.length) run.length++;
+    return run;
+}

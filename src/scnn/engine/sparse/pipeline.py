@@ -1,0 +1,73 @@
+"""A sparse detector's forward pass on our kernels."""
+
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from scnn.engine import pipelines
+from scnn.engine.fusion import fold
+from scnn.engine.operations import Kernels
+from scnn.engine.sparse.blocks import Stem
+from scnn.engine.sparse.layout import Layout
+from scnn.engine.sparse.motion import Motion, MotionFinder
+from scnn.engine.sparse.rewriting import rewrite
+from scnn.engine.sparse.table import Table, has_rows, whole_maps
+from scnn.model.detector import Detector, Forward
+from scnn.schemes.motion import SparseSnippets
+
+
+def sparse(detector: Detector, dtype: torch.dtype, cache: Path) -> Forward:
+    """Return the pass that computes only where the snippets move. Those that move too much take the dense kernels."""
+    stages = _Stages(detector, dtype, cache)
+    return replace(detector.stages, encode=stages.find_motion, backbone=stages.features, spread=list, head=stages.head)
+
+
+class _Stages:
+    """Between the backbone and the head, a batch is a list of parts: tables, and the dense snippets' maps."""
+
+    def __init__(self, detector: Detector, dtype: torch.dtype, cache: Path) -> None:
+        scheme, spec, encoding = detector.scheme, detector.spec, detector.scheme.kernel_encoding
+        assert scheme.motion is not None and encoding is not None
+        self.detector, self.kernels = detector, Kernels(1, 0, False, detector.device, dtype, cache)
+        self.find_motion = MotionFinder(self.kernels, scheme.span, spec.width, scheme.motion, encoding.change_gain)
+
+        network = pipelines.fusable(detector)
+        self.has_first_layer = len(network) > 1
+        scale, shift = detector.pixel_scale, detector.pixel_shift
+        stem_for = partial(Stem, scale=scale, shift=shift, change_gain=encoding.change_gain)
+        self.network = rewrite(fold(network, None), self.kernels, detector.example_image(), stem_for)
+        self.dense = pipelines.fused(detector.variant(spec.baseline), dtype, cache)
+
+    def features(self, motion: Motion) -> list[Tensor]:
+        """Run the backbone and the head's first layer on each stretch of sparse snippets, and on each dense snippet."""
+        parts: list[Tensor] = []
+        for are_dense, stretch in groupby(range(len(motion.frames)), motion.is_dense.__getitem__):
+            numbers = list(stretch)
+            part = motion.part(slice(numbers[0], numbers[-1] + 1))
+            if are_dense:  # one at a time, since the library prepares each size of batch anew
+                parts += map(self._dense_features, part.frames.movedim(-1, 2).split(1))
+            else:
+                parts.append(self._sparse_features(part))
+        return parts
+
+    def _dense_features(self, snippet: Tensor) -> Tensor:
+        return self.dense.spread(self.dense.backbone(self.dense.encode(snippet)))
+
+    def _sparse_features(self, motion: Motion) -> Tensor:
+        given: Motion | Tensor = motion
+        if not self.network.has_stem:
+            given = self.detector.stages.encode(motion.frames.movedim(-1, 2)).maps.to(self.kernels.dtype)
+        maps = self.network.graph(given, Layout(motion.cells, self.kernels)).float()
+        if self.has_first_layer:  # which is a convolution, and so has given a table
+            frames_index = maps.row_index.unflatten(0, (len(motion.frames), -1))[:, 1:].flatten(0, 1)
+            return Table.of(maps.rows, frames_index)
+        return self.detector.stages.spread(SparseSnippets(whole_maps(maps), motion.cells))
+
+    def head(self, parts: list[Tensor]) -> Tensor:
+        """Run the rest of the head. Its pointwise layers see only a table's rows."""
+        raw = [whole_maps(self.detector.head(part)) if has_rows(part) else self.dense.head(part) for part in parts]
+        return raw[0] if len(raw) == 1 else torch.cat(raw)

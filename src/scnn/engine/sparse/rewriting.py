@@ -1,0 +1,48 @@
+"""Rewriting a backbone's graph so that it takes a layout beside its input, and computes only that layout's rows."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from torch import Tensor, fx, nn
+
+from scnn.engine.epilogues import Epilogue
+from scnn.engine.fusion import find_chains, finished, input_of, replace_chain
+from scnn.engine.operations import Kernels
+from scnn.engine.sparse import blocks
+from scnn.network.tracing import frame_dependent, operation_name
+from scnn.schemes.motion import SPATIAL_FUNCTIONS
+
+SPATIAL_OPERATIONS = (*SPATIAL_FUNCTIONS, "Conv2d", "MaxPool2d", "AvgPool2d")
+
+
+class SparseNetwork(NamedTuple):
+    """A rewritten graph. It takes a `Motion` if it has a stem, and otherwise the normalised images."""
+
+    graph: fx.GraphModule
+    has_stem: bool
+
+
+def rewrite(
+    traced: fx.GraphModule, kernels: Kernels, example: Tensor, stem_for: Callable[[nn.Conv2d, Epilogue], nn.Module]
+) -> SparseNetwork:
+    """Replace each chain that our kernels can run by a block. The example shows the maps' shapes."""
+    pixels, chains, dependent = input_of(traced), find_chains(traced, example), frame_dependent(traced)
+    readers = [chain for chain in chains if list(pixels.users) == chain.nodes[:1]]
+    stem = next((chain for chain in readers if blocks.suits_stem(chain.layer) and not chain.residual), None)
+    chains = [chain for chain in chains if chain is stem or blocks.suits(chain.layer)]
+    with traced.graph.inserting_after(pixels):
+        layout = traced.graph.placeholder("layout")
+
+    # Torch computes the other convolutions and poolings on whole maps, of which the layout's rows are kept.
+    for node in dependent.difference(*(chain.nodes for chain in chains)):
+        if operation_name(traced, node) in SPATIAL_OPERATIONS:
+            with traced.graph.inserting_after(node):
+                table = traced.graph.call_method("table_of", (layout, node))
+            for user in set(node.users) - {table}:
+                user.replace_input_with(node, table)
+
+    for chain in chains:
+        epilogue = Epilogue(kernels, chain.bias, chain.residual is not None, chain.activation, chain.window)
+        block = stem_for(chain.layer, epilogue) if chain is stem else blocks.Convolution(chain.layer, epilogue)
+        replace_chain(traced, chain, blocks.with_pooling(block, epilogue), layout)
+    return SparseNetwork(finished(traced).to(kernels.dtype), stem is not None)
