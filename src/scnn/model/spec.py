@@ -32,7 +32,7 @@ class DetectorSpec:
         return replace(self, scheme=self.scheme | changes)
 
     def under(self, name: str) -> "DetectorSpec":
-        """Return the same weights' detector under another scheme. Under `snippet` it is the per-frame network."""
+        """Return the same weights' detector under another scheme. `snippet` turns a sparse one into whole frames."""
         require_choice("scheme", name, tuple(SAME_WEIGHTS))
         if (target := SAME_WEIGHTS[name]) == self.scheme["_target_"]:
             return self

@@ -43,7 +43,16 @@ INLINE void store(unsigned char* to, Vector v) {  // rounds down
 #if BFLOAT16
 typedef unsigned short Stored;
 INLINE Vector load(const Stored* from) { return (Vector)(widen(from) << 16); }
-INLINE void store(Stored* to, Vector v) { narrow(to, ((Integers)v + 0x8000) >> 16); }
+INLINE void store(Stored* to, Vector v) {
+#if LANES == 16
+    typedef Stored Run __attribute__((vector_size(32)));
+    Run run;
+    asm("vcvtneps2bf16 %1, %0" : "=v"(run) : "v"(v));
+    memcpy(to, &run, sizeof run);
+#else
+    narrow(to, ((Integers)v + 0x8000) >> 16);
+#endif
+}
 #else
 typedef float Stored;
 #endif

@@ -15,7 +15,7 @@ from scnn.engine.sparse.layout import Layout, Size, SquareWindow
 from scnn.engine.sparse.motion import Motion
 from scnn.engine.sparse.table import Table, has_rows
 
-MOST_ROWS = 12  # that are multiplied at once. Each needs a register for its address
+MOST_ROWS = 8  # that are multiplied at once. Each needs a register for its address
 WIDEST_STEM = 7
 
 
