@@ -11,7 +11,7 @@ from scnn.model.detector import Detector
 from scnn.model.migrations import MIGRATIONS
 from scnn.model.spec import DetectorSpec
 from scnn.network.weights import load_exactly, read_tensors
-from scnn.targets import disarm, parameters_of
+from scnn.targets import build, disarm, parameters_of
 
 FORMAT = 2
 KEY = "scnn"
@@ -70,7 +70,7 @@ class Checkpoint:
         if "threshold" not in parameters_of(spec.scheme, "scheme") and changes.keys() & {"threshold", "margin"}:
             raise UserError("a threshold and a margin need scheme=sparse")
         detector = Detector(spec.changed(**changes))
-        if detector.scheme.norm != self.spec.scheme.get("norm", detector.scheme.norm):
+        if detector.scheme.norm != build(self.spec.scheme, "scheme").norm:
             raise UserError("a detector trained with scnn.norm=paper has no per-frame network: its layers differ")
         load_exactly(detector, self.weights, self.path)
         detector.threshold = self.run["threshold"] if conf is None else conf
