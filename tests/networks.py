@@ -33,6 +33,7 @@ class Awkward(nn.Module):
         self.grouped = nn.Conv2d(12, 12, 3, padding=1, groups=3)
         self.gate = nn.Conv2d(12, 12, 1)
         self.dilated = nn.Conv2d(12, 12, 3, padding=2, dilation=2)
+        self.by_halves = nn.Conv2d(6, 6, 3, padding=1)
         self.norm = nn.GroupNorm(2, 12)
         self.last = nn.Conv2d(12, 24, 2, 2)
 
@@ -42,6 +43,7 @@ class Awkward(nn.Module):
         maps = self.grouped(F.avg_pool2d(maps, 2))
         gated = maps * self.gate(maps.mean((2, 3), keepdim=True)).sigmoid()
         maps = F.relu(self.dilated(maps) + gated)
+        maps = self.by_halves(maps.reshape(-1, 6, maps.shape[2], maps.shape[3])).reshape_as(maps)
         return self.last(F.max_pool2d(self.norm(maps), 3, 1, 1))
 
 

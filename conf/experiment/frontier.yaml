@@ -15,5 +15,6 @@ sweep:
     stack: [scheme=stack, input=change]
     follow: [scheme=follow, input=rgb, scnn.m=null]
   only_for:
+    sparse: [floating]
     stack: [fixed]
     follow: [moving, box]

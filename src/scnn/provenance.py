@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from functools import cache
 from importlib.util import resolve_name
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 from scnn.errors import UserError
@@ -18,6 +19,7 @@ from scnn.files import content_digest, digest
 from scnn.targets import foreign_parts, resolve_target
 
 PACKAGE = Path(__file__).parent
+_PARSING = Lock()  # Python 3.11's parser can fail if two threads use it at once
 
 
 def code_digest(path: Path) -> str:
@@ -31,7 +33,8 @@ def code_digest(path: Path) -> str:
 
 @cache
 def _python_digest(source: bytes) -> str:
-    tree = ast.parse(source)
+    with _PARSING:
+        tree = ast.parse(source)
     for node in ast.walk(tree):
         is_definition = isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef)
         if is_definition and ast.get_docstring(node, clean=False) is not None:  # type: ignore[arg-type]

@@ -12,7 +12,7 @@ from scnn.engine.hardware import has_bfloat16
 from scnn.engine.operations import Kernels
 from scnn.engine.sparse.layout import Layout
 from scnn.engine.sparse.motion import MotionFinder
-from scnn.engine.sparse.table import Table, has_rows, whole_maps
+from scnn.engine.sparse.table import Table, has_rows, materialise
 from scnn.schemes.motion import Cells, MotionTest, median_of, moving_cells
 
 CPU = torch.device("cpu")
@@ -64,7 +64,7 @@ def test_the_moving_cells_are_the_references(cache, span, height, width, thresho
     frames = (frames + torch.randint(56, frames.shape) * (torch.rand(frames.shape) < 0.002)).byte()
     test, kernels = MotionTest(threshold, margin), Kernels(1, 0, False, CPU, torch.float32, cache)
     motion = MotionFinder(kernels, span, width, test, change_gain=3)(frames)
-    cells = moving_cells(frames, median_of(frames), test).filled()
+    cells = moving_cells(frames, median_of(frames), test).with_dense_snippets_filled()
     assert all(map(torch.equal, motion.cells, cells))
     assert torch.equal(motion.median.movedim(-1, 1), median_of(frames)[:, 0])
     assert torch.equal(motion.total.long().movedim(-1, 1), frames.sum(1))
@@ -94,10 +94,11 @@ def test_a_place_has_its_own_row_if_it_overlaps_a_moving_cell(cache, height, wid
         (lambda maps: torch.cat([maps, maps], 2), False),
         (lambda maps: (maps[:, 0].zero_(), maps.relu())[1], False),
         (lambda maps: maps.mT, False),
+        (lambda maps: maps.contiguous().view(2, -1), False),
     ],
 )
 def test_a_table_behaves_as_its_maps(function, keeps_rows):
     rows, row_index = torch.randn(7, 4, 1, 1), torch.randint(7, (2, 3, 4))
     output = function(Table.of(rows, row_index))
     assert has_rows(output) == keeps_rows
-    torch.testing.assert_close(whole_maps(output), function(rows.flatten(1)[row_index].movedim(-1, 1)))
+    torch.testing.assert_close(materialise(output), function(rows.flatten(1)[row_index].movedim(-1, 1)))

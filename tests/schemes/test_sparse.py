@@ -87,7 +87,7 @@ def test_the_cheapest_trial_within_the_tolerance_is_chosen():
 
 def test_any_per_frame_checkpoint_runs_so(trained, tmp_path, capsys):
     checkpoint, outputs = trained["checkpoint"], f"outputs={tmp_path}"
-    everything = scnn.evaluate(checkpoint, "scheme=sparse", "scheme.threshold=-1", outputs)
+    everything = scnn.evaluate(checkpoint, "scheme=sparse", "scnn.m=null", "scheme.threshold=-1", outputs)
     assert (everything["moving_cells"], everything["mean_iou"]) == (100, pytest.approx(trained["mean_iou"], abs=0.01))
     nothing = scnn.evaluate(checkpoint, "scheme=sparse", "scheme.threshold=255", "detect_every=2", outputs)
     assert (nothing["moving_cells"], nothing["ceiling"]) == (0, 2 * nothing["N"])
@@ -107,7 +107,8 @@ def test_any_per_frame_checkpoint_runs_so(trained, tmp_path, capsys):
 @pytest.mark.parametrize(
     "words,message",
     [
-        ("evaluate scheme.margin=1", "need scheme=sparse"),
+        ("evaluate scheme.margin=1", "needs scheme=sparse"),
+        ("evaluate scheme=sparse scnn.m=4", "needs scheme=snippet"),
         ("evaluate scheme=stack", "scheme must be"),
         ("evaluate scheme=sparse scheme.threshold=300", "from -1 to 255"),
         ("evaluate scheme=sparse precision=int8 engine=compiled", "no int8"),

@@ -12,6 +12,7 @@ from scnn.data.camera import moving_camera_share, moving_cell_share
 from scnn.data.clip import problems_of
 from scnn.data.dataset import describe, index_of
 from scnn.data.index import Index, check_images
+from scnn.engine.native import can_compile
 from scnn.errors import UserError, require_range
 from scnn.experiment.config import overrides as syntax
 from scnn.experiment.config.compose import Composer
@@ -77,7 +78,8 @@ def _add_advice(findings: dict[str, Any], index: Index, size: Size, span: int, o
     height, width = input_size(size, [clip.size for clip in index.clips])
     target, skipping = advice.target_at_input(index.clips, height, width), advice.skipping_scores(index.clips)
     moving_share, moving_cells = moving_camera_share(index.clips), moving_cell_share(index.clips, span, height, width)
-    sparse_pays = moving_cells <= advice.MOST_MOVING_CELLS and not torch.cuda.is_available()
+    has_sparse_kernels = can_compile(torch.device("cpu")) and not torch.cuda.is_available()
+    sparse_pays = has_sparse_kernels and moving_cells <= advice.MOST_MOVING_CELLS
     footage, advised = advice.advise(index, skipping, moving_share >= 0.5, sparse_pays, height, width)
     given = [f"{syntax.key_of(override)}={syntax.value_of(override)}" for override in overrides]
     findings["warnings"] += advice.small_target_warnings(target, height, width)

@@ -51,12 +51,16 @@ def fold(backbone: nn.Module, rule: str | None) -> fx.GraphModule:
     return finished(traced)
 
 
-def find_chains(traced: fx.GraphModule, example: Tensor) -> list[Chain]:
-    """List the graph's chains in the order in which they run. The example shows the maps' shapes."""
+def shapes_of(traced: fx.GraphModule, example: Tensor) -> dict[fx.Node, Any]:
+    """Run the graph on an example, and return the shape of each node's value, or None where it has none."""
     trial = fx.Interpreter(traced, garbage_collect_values=False)
     trial.run(example)
-    shapes = {node: getattr(value, "shape", None) for node, value in trial.env.items()}
-    dependent, chains = frame_dependent(traced), list[Chain]()
+    return {node: getattr(value, "shape", None) for node, value in trial.env.items()}
+
+
+def find_chains(traced: fx.GraphModule, example: Tensor) -> list[Chain]:
+    """List the graph's chains in the order in which they run. The example shows the maps' shapes."""
+    shapes, dependent, chains = shapes_of(traced, example), frame_dependent(traced), list[Chain]()
     for node in reversed(traced.graph.nodes):  # of two convolutions that meet in a sum, the later one takes it
         layer = _plain_convolution(traced, node)
         if layer is None or node not in dependent or layer.out_channels % 2:  # bfloat16 values are stored in pairs

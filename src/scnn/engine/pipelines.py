@@ -67,6 +67,7 @@ def folded(detector: Detector, dtype: torch.dtype) -> Forward:
         stages,
         encode=lambda frames: _cast(stages.encode(frames), dtype),
         backbone=_runnable(fold(detector.backbone, rule).to(dtype), rule),
+        capturable=rule is None,  # the eigensolver waits for the host, which a CUDA graph cannot do
     )
 
 

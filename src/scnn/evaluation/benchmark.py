@@ -174,7 +174,7 @@ def training_row(detector: Detector, engine: Engine, frames: Tensor, batch_frame
         "fps_spread": timed.spread,
         "per_frame_fps": baseline.fps,
         "speedup": timed.fps / baseline.fps,
-        "ceiling": detector.ceiling,
+        "ceiling": 1.0 if detector.scheme.sampling.is_per_frame else detector.ceiling,
         "peak_memory_mb": memory,
         "per_frame_peak_memory_mb": baseline_memory,
     }

@@ -101,8 +101,9 @@ def tune(run: Run, start: ResumePoint, loggers: Sequence[Logger]) -> dict[str, f
     """Train the run's detector to the end. Return the frames and seconds spent, those of its pretraining included."""
     if run.pretraining_folder is not None and start.path not in (run.last, run.pretraining_folder / HANDOVER):
         raise UserError(f"{run.pretraining_folder} was emptied while this run needed it; run the same command again")
-    trainer, module = _prepare(run, run.spec, run.folder, BestAndLast(run.best, run.last))
-    data = run.data(run.spec, run.config.detect_every, per_frame_share=0)
+    spec = run.spec.trained
+    trainer, module = _prepare(run, spec, run.folder, BestAndLast(run.best, run.last))
+    data = run.data(spec, run.config.detect_every, per_frame_share=0)
     if start.path != run.last and (
         start.checkpoint or run.facts.init_checkpoint
     ):  # so that tuning is kept only if it helps
@@ -136,7 +137,7 @@ def choose_arguments(run: Run, engine: Engine) -> None:
     chosen = cheapest(trials, search.tolerance)
     print(f"Validation chose {described(chosen)}", flush=True)
     contents = read_tensors(run.best)
-    contents[KEY]["spec"]["scheme"] |= chosen.arguments
+    contents[KEY]["spec"]["scheme"] = run.spec.scheme | chosen.arguments
     contents[KEY]["run"] |= {"chosen": chosen.arguments, "validation": chosen.scores}
     AtomicCheckpointIO().save_checkpoint(contents, run.best)
 

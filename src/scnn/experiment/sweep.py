@@ -39,8 +39,9 @@ class Planned:
 
 
 def _suits(job: Job, conditions: Sequence[str]) -> bool:
-    """Each condition is a task's name, or `fixed` or `moving` for the camera."""
-    return set(conditions) <= {job.names["task"], "fixed" if Facts(job).data.has_fixed_camera else "moving"}
+    """Each condition is a task's name, `fixed` or `moving` for the camera, or `floating` for any precision but int8."""
+    camera = "fixed" if Facts(job).data.has_fixed_camera else "moving"
+    return set(conditions) <= {job.names["task"], camera, "int8" if job.config.precision == "int8" else "floating"}
 
 
 def _with_per_frame(axis: str) -> str:

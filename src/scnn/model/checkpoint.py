@@ -16,7 +16,8 @@ from scnn.targets import build, disarm, parameters_of
 FORMAT = 2
 KEY = "scnn"
 WEIGHTS_PREFIX = "detector."
-CHANGEABLE = ("m", "N", "rule", "threshold", "margin")  # the arguments of a scheme that leave its weights as they are
+# The arguments that leave a detector's weights as they are, each with a scheme that takes it.
+CHANGEABLE = {"m": "snippet", "N": "snippet", "rule": "snippet", "threshold": "sparse", "margin": "sparse"}
 
 
 def header(spec: DetectorSpec, run: dict[str, Any]) -> dict[str, Any]:
@@ -67,8 +68,11 @@ class Checkpoint:
         if unknown := sorted(set(changes) - set(CHANGEABLE)):
             raise UserError(f"only {', '.join(CHANGEABLE)} can differ from the checkpoint's, not {unknown[0]}")
         spec = self.spec if scheme is None else self.spec.under(scheme)
-        if "threshold" not in parameters_of(spec.scheme, "scheme") and changes.keys() & {"threshold", "margin"}:
-            raise UserError("a threshold and a margin need scheme=sparse")
+        arguments = parameters_of(spec.scheme, "scheme")
+        if scheme is not None and "m" not in arguments and changes.get("m") is None:  # that scheme is per frame anyway
+            changes.pop("m", None)
+        if lacking := sorted(set(changes) - arguments):
+            raise UserError(f"this detector's scheme has no {lacking[0]}; that needs scheme={CHANGEABLE[lacking[0]]}")
         detector = Detector(spec.changed(**changes))
         if detector.scheme.norm != build(self.spec.scheme, "scheme").norm:
             raise UserError("a detector trained with scnn.norm=paper has no per-frame network: its layers differ")

@@ -194,7 +194,7 @@ class Detector(nn.Module):
             spread=partial(encoder.spread, first=getattr(head, "first", nn.Identity())),
             head=head,
             decode=partial(decoder.candidates, head, count=candidates) if candidates else partial(decoder.decode, head),
-            capturable=encoder.rule is None,  # the eigensolver waits for the host, which a CUDA graph cannot do
+            capturable=encoder.motion is not None,  # a graph could not hold its snippets between two stages
         )
 
     def forward(self, frames: Tensor) -> Tensor:

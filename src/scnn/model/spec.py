@@ -38,12 +38,19 @@ class DetectorSpec:
             return self
         if self.scheme["_target_"] not in SAME_WEIGHTS.values():
             raise UserError(f"scheme={name} takes a per-frame network's weights, and this checkpoint has others")
-        return replace(self, scheme=offered({"_target_": target}, "scheme", **self.baseline.scheme))
+        snippet_length = {"N": self.scheme["N"]} if "N" in self.scheme else {}
+        return replace(self, scheme=offered({"_target_": target}, "scheme", **self.baseline.scheme | snippet_length))
 
     @property
     def baseline(self) -> "DetectorSpec":
         """The same network on every whole frame, whatever this one's scheme."""
         return replace(self, scheme=build(self.scheme, "scheme").baseline())
+
+    @property
+    def trained(self) -> "DetectorSpec":
+        """The detector that is trained and validated: the per-frame network, if this one only runs it another way."""
+        scheme = build(self.scheme, "scheme")
+        return self.baseline if scheme.sampling.is_per_frame and scheme.search() else self
 
     @property
     def pretraining(self) -> "DetectorSpec":

@@ -38,7 +38,11 @@ class Pipeline:
     ceiling = 1.0  # the most that arithmetic allows as a speed-up over the per-frame network
     candidates = 0  # if not 0, `stream` gets so many boxes for each frame, in place of one detection
     views: Mapping[str, View] = {}
-    depends_on_footage = False  # whether its speed does, so that it must be timed on the frames that are scored
+
+    @property
+    def depends_on_footage(self) -> bool:
+        """Whether its speed does, so that it must be timed on the frames that are scored."""
+        return bool(self.views)
 
     @property
     def context(self) -> int:
@@ -96,7 +100,7 @@ class Scheme(Encoder, Pipeline):
         return self.baseline()
 
     def search(self) -> Search | None:
-        """Return the values to try for those of its arguments that are left to validation, if there are any."""
+        """Return the values to try for its arguments once the weights are trained, if validation has any to choose."""
         return None
 
     def shortened(self, span: int) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
@@ -39,11 +39,11 @@ class Cells(NamedTuple):
     @property
     def is_dense(self) -> Tensor:
         """Whether, in each snippet, so many cells move that all of them should be computed."""
-        moving = self.fine.flatten(1).count_nonzero(1) + self.coarse.flatten(1).count_nonzero(1)
-        return moving > DENSE_SHARE * 2 * self.fine.shape[1:].numel()
+        fine_share, coarse_share = (cells.flatten(1).count_nonzero(1) / cells.shape[1:].numel() for cells in self)
+        return (fine_share + coarse_share) / 2 > DENSE_SHARE
 
-    def filled(self) -> "Cells":
-        """Return the cells with all those of the dense snippets."""
+    def with_dense_snippets_filled(self) -> "Cells":
+        """Return a copy in which every cell of a dense snippet moves."""
         is_dense = self.is_dense.view(-1, 1, 1, 1)
         return Cells(self.fine | is_dense, self.coarse | is_dense)
 
@@ -59,6 +59,17 @@ def moving_cells(frames: Tensor, median: Tensor, test: MotionTest) -> Cells:
     is_moving = (F.max_pool2d(distance.amax(2).float(), CELL, ceil_mode=True) > test.threshold).float()
     margins = (min(test.margin, 1), test.margin)
     return Cells(*(F.max_pool2d(is_moving, 2 * margin + 1, 1, margin).bool() for margin in margins))
+
+
+def keeps_places(layer: object) -> bool:
+    """Tell whether a layer is a convolution whose output lies place for place on its input.
+
+    Only such a first layer of a head is sparse too. An unpadded one gathers motion from far beyond the margin.
+    """
+    if not isinstance(layer, nn.Conv2d):
+        return False
+    reach = tuple(dilation * (side - 1) / 2 for side, dilation in zip(layer.kernel_size, layer.dilation, strict=True))
+    return layer.stride == (1, 1) and layer.padding == reach
 
 
 class SparseSnippets(NamedTuple):

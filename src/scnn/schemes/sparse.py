@@ -11,10 +11,10 @@ from typing_extensions import override
 from scnn.errors import UserError, require_range
 from scnn.schemes.base import Multiplications, Search
 from scnn.schemes.change import mean_of
-from scnn.schemes.motion import CELL, MotionTest, SparseSnippets, median_of, moving_cells
+from scnn.schemes.motion import CELL, MotionTest, SparseSnippets, keeps_places, median_of, moving_cells
 from scnn.schemes.snippet import Snippet
 
-CAUTIOUS = MotionTest(threshold=5, margin=2)  # this holds until validation has chosen
+CAUTIOUS = MotionTest(threshold=5, margin=2)  # for weights that validation has chosen nothing for
 THRESHOLDS = (2, 3, 4, 5, 6, 8, 12, 16, 20, 24, 32)
 MARGINS = (2, 1)
 WIDEST_MARGIN = 1024
@@ -57,7 +57,7 @@ class Sparse(Snippet):
         if self.training:
             return super().encode(frames, scale, shift, *args, **kwargs)
         median = median_of(frames)
-        cells = moving_cells(frames, median, self.motion).filled()
+        cells = moving_cells(frames, median, self.motion).with_dense_snippets_filled()
         images = super().encode(torch.cat([median, frames], 1), scale, shift, background=mean_of(frames * 1.0))
         assert isinstance(images, Tensor)
         return SparseSnippets(images, cells)
@@ -68,7 +68,9 @@ class Sparse(Snippet):
 
     @override
     def spread(self, features: Any, first: nn.Module) -> Tensor:
-        return features.through(first).frames() if isinstance(features, SparseSnippets) else first(features)
+        if not isinstance(features, SparseSnippets):
+            return first(features)
+        return features.through(first).frames() if keeps_places(first) else first(features.frames())
 
     @override
     def count_work(self, planes: Any) -> Counter[str]:
@@ -95,9 +97,7 @@ class Sparse(Snippet):
         }
 
     @override
-    def search(self) -> Search | None:
-        if self.threshold is not None and self.margin is not None:
-            return None
+    def search(self) -> Search:
         thresholds = THRESHOLDS if self.threshold is None else [self.threshold]
         margins = MARGINS if self.margin is None else [self.margin]
         ladders = [[{"threshold": threshold, "margin": margin} for threshold in thresholds] for margin in margins]

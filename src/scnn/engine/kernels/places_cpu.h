@@ -2,6 +2,7 @@
 #include "sparse.h"
 
 // Calls `stretch(y, from, to)` for each stretch of an image's places that have rows of their own, in order.
+// The map and the cells cover the same picture, so overlaps are rounded outwards, as adaptive_max_pool2d does.
 template <class Stretch> INLINE void for_each_stretch(const SparseArguments& a, int image, Stretch stretch) {
     const int snippet = image / (1 + a.span), frame = image % (1 + a.span) - 1, columns = a.cell_columns;
     if (frame < 0) {
@@ -9,7 +10,8 @@ template <class Stretch> INLINE void for_each_stretch(const SparseArguments& a, 
         return;
     }
     const unsigned char* cells = a.cells + (snippet * a.span + frame) * a.cell_rows * columns;
-    int ends[columns + 2], count = 0, last_top = -1, last_bottom = -1;
+    struct { int from, to; } found[columns];  // in one line of the map
+    int count = 0, last_top = -1, last_bottom = -1;
     for (int y = 0; y < a.height; y++) {
         const int top = y * a.cell_rows / a.height, bottom = ((y + 1) * a.cell_rows + a.height - 1) / a.height;
         if (top != last_top || bottom != last_bottom) {  // a fine map has several lines in one row of cells
@@ -20,14 +22,13 @@ template <class Stretch> INLINE void for_each_stretch(const SparseArguments& a, 
             count = 0;
             for (int x = 0; x < columns; x++) {
                 if (!moves[x]) continue;
-                ends[count] = most(x * a.width / columns, count ? ends[count - 1] : 0);
+                found[count].from = most(x * a.width / columns, count ? found[count - 1].to : 0);
                 while (x < columns && moves[x]) x++;
-                ends[count + 1] = (x * a.width + columns - 1) / columns;
-                count += 2;
+                found[count++].to = (x * a.width + columns - 1) / columns;
             }
             last_top = top, last_bottom = bottom;
         }
-        for (int end = 0; end < count; end += 2) stretch(y, ends[end], ends[end + 1]);
+        for (int i = 0; i < count; i++) stretch(y, found[i].from, found[i].to);
     }
 }
 

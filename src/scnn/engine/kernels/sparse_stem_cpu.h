@@ -7,7 +7,8 @@
 
 constexpr int CHUNK = 96;                                            // rows whose pixels are normalised together
 constexpr int TAPS = GAIN ? 2 * KERNEL : KERNEL;
-constexpr int PITCH = CHUNK * 3 * (KERNEL > STEP ? KERNEL : STEP) + 48;  // the values of one line of them all
+constexpr int SLACK = 48;                                            // for what whole registers write beyond a run
+constexpr int PITCH = CHUNK * 3 * (KERNEL > STEP ? KERNEL : STEP) + SLACK;  // the values of one line of a chunk
 
 // Writes `count` pixels from `pixels` on, and perhaps some values beyond. `totals` are the sums of their snippet.
 INLINE void normalise(const SparseArguments& a, const unsigned char* pixels, const unsigned short* totals, int count,
@@ -32,11 +33,11 @@ INLINE int gather(const SparseArguments& a, Run run, Stored* lines, const unsign
     const int snippet = run.image / (1 + a.span), frame = run.image % (1 + a.span) - 1;
     const long long size = 3LL * a.input_height * a.input_width;
     const unsigned char* image = frame < 0 ? a.median + snippet * size : a.frames + (snippet * a.span + frame) * size;
-    const int left = run.x * STEP - MARGIN, count = (run.length - 1) * STEP + KERNEL;
+    const int left = run.x * STEP - CONV_PADDING, count = (run.length - 1) * STEP + KERNEL;
     const int first = least(count, most(0, -left)), last = most(first, least(count, a.input_width - left));
     for (int down = 0; down < KERNEL; down++) {
         Stored* line = lines + down * PITCH;
-        const int y = run.y * STEP - MARGIN + down;
+        const int y = run.y * STEP - CONV_PADDING + down;
         if (y < 0 || y >= a.input_height) {
             clear(line, count);
             continue;
@@ -44,7 +45,8 @@ INLINE int gather(const SparseArguments& a, Run run, Stored* lines, const unsign
         const long long offset = 3LL * (y * a.input_width + left + first);
         const unsigned char* pixels = image + offset;
         unsigned char copy[PITCH];  // the frames are the caller's, so nothing beyond their end may be read
-        if (frame >= 0 && pixels + 3 * count + LANES > end_of_frames) pixels = (unsigned char*)memcpy(copy, pixels, 3 * (last - first));
+        const bool is_near_the_end = frame >= 0 && pixels + 3 * count + LANES > end_of_frames;
+        if (is_near_the_end) pixels = (unsigned char*)memcpy(copy, pixels, 3 * (last - first));
         clear(line, first);
         normalise(a, pixels, a.total + snippet * size + offset, last - first, line + 3 * first);
         clear(line + 3 * last, count - last);

@@ -111,7 +111,7 @@ class Stem(nn.Module):
         assert window is not None
         self.window, constants = window, _core_constants(layer, piece=3 * window.side)
         by_colour = layer.weight.to(epilogue.kernels.dtype).unflatten(1, (-1, 3))
-        # A line of the window becomes one tap, whose values are its pixels' colours.
+        # A line of the window becomes one tap: [outputs, across * colours, frame or change, down].
         by_line = by_colour.permute(0, 4, 2, 1, 3).flatten(1, 2)
         self.tensors = {"weights": direct.in_reading_order(by_line, constants), "bias": epilogue.bias}
         self.tensors |= {"scale": scale.flatten().repeat(16), "shift": shift.flatten().repeat(16)}

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from scnn.engine.operations import Kernels, channels_last
 from scnn.engine.sparse.arguments import pack
-from scnn.engine.sparse.table import Table, has_rows, whole_maps
+from scnn.engine.sparse.table import Table, has_rows, materialise
 from scnn.schemes.motion import Cells
 
 ROUND = 24  # a table's count of rows is a multiple of this, and so of the rows that a kernel takes at once
@@ -45,7 +45,7 @@ class SquareWindow(NamedTuple):
     @property
     def constants(self) -> dict[str, int]:
         """The macros that specialise a kernel for it."""
-        return {"KERNEL": self.side, "STEP": self.stride, "MARGIN": self.padding, "DILATION": self.dilation}
+        return {"KERNEL": self.side, "STEP": self.stride, "CONV_PADDING": self.padding, "DILATION": self.dilation}
 
 
 class Layout:
@@ -100,4 +100,4 @@ class Layout:
 
 def _rows_of(maps: Tensor) -> Tensor:
     """Return a row [images * H * W, C, 1, 1] for every place."""
-    return channels_last(whole_maps(maps)).movedim(1, -1).reshape(-1, maps.shape[1], 1, 1)
+    return channels_last(materialise(maps)).movedim(1, -1).reshape(-1, maps.shape[1], 1, 1)

@@ -54,4 +54,4 @@ class MotionFinder:
         self.kernel(arguments, snippets, 0)
         cells = Cells(marks[1], marks[2])
         is_dense = cells.is_dense.tolist()
-        return Motion(frames, median, total, cells.filled() if any(is_dense) else cells, is_dense)
+        return Motion(frames, median, total, cells.with_dense_snippets_filled() if any(is_dense) else cells, is_dense)

@@ -6,7 +6,7 @@ from itertools import groupby
 from pathlib import Path
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from scnn.engine import pipelines
 from scnn.engine.fusion import fold
@@ -15,9 +15,9 @@ from scnn.engine.sparse.blocks import Stem
 from scnn.engine.sparse.layout import Layout
 from scnn.engine.sparse.motion import Motion, MotionFinder
 from scnn.engine.sparse.rewriting import rewrite
-from scnn.engine.sparse.table import Table, has_rows, whole_maps
+from scnn.engine.sparse.table import Table, has_rows, materialise
 from scnn.model.detector import Detector, Forward
-from scnn.schemes.motion import SparseSnippets
+from scnn.schemes.motion import SparseSnippets, keeps_places
 
 
 def sparse(detector: Detector, dtype: torch.dtype, cache: Path) -> Forward:
@@ -35,7 +35,8 @@ class _Stages:
         self.detector, self.kernels = detector, Kernels(1, 0, False, detector.device, dtype, cache)
         self.find_motion = MotionFinder(self.kernels, scheme.span, spec.width, scheme.motion, encoding.change_gain)
 
-        network = pipelines.fusable(detector)
+        is_first_sparse = keeps_places(getattr(detector.head, "first", None))
+        network = pipelines.fusable(detector) if is_first_sparse else nn.Sequential(detector.backbone)
         self.has_first_layer = len(network) > 1
         scale, shift = detector.pixel_scale, detector.pixel_shift
         stem_for = partial(Stem, scale=scale, shift=shift, change_gain=encoding.change_gain)
@@ -65,9 +66,9 @@ class _Stages:
         if self.has_first_layer:  # which is a convolution, and so has given a table
             frames_index = maps.row_index.unflatten(0, (len(motion.frames), -1))[:, 1:].flatten(0, 1)
             return Table.of(maps.rows, frames_index)
-        return self.detector.stages.spread(SparseSnippets(whole_maps(maps), motion.cells))
+        return self.detector.stages.spread(SparseSnippets(materialise(maps), motion.cells))
 
     def head(self, parts: list[Tensor]) -> Tensor:
         """Run the rest of the head. Its pointwise layers see only a table's rows."""
-        raw = [whole_maps(self.detector.head(part)) if has_rows(part) else self.dense.head(part) for part in parts]
+        raw = [materialise(self.detector.head(part)) if has_rows(part) else self.dense.head(part) for part in parts]
         return raw[0] if len(raw) == 1 else torch.cat(raw)

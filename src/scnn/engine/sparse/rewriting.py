@@ -6,7 +6,7 @@ from typing import NamedTuple
 from torch import Tensor, fx, nn
 
 from scnn.engine.epilogues import Epilogue
-from scnn.engine.fusion import find_chains, finished, input_of, replace_chain
+from scnn.engine.fusion import find_chains, finished, input_of, replace_chain, shapes_of
 from scnn.engine.operations import Kernels
 from scnn.engine.sparse import blocks
 from scnn.network.tracing import frame_dependent, operation_name
@@ -27,6 +27,8 @@ def rewrite(
 ) -> SparseNetwork:
     """Replace each chain that our kernels can run by a block. The example shows the maps' shapes."""
     pixels, chains, dependent = input_of(traced), find_chains(traced, example), frame_dependent(traced)
+    shapes = shapes_of(traced, example)
+    chains = [chain for chain in chains if shapes[chain.nodes[0]][:-3] == example.shape[:1]]  # a map for each image
     readers = [chain for chain in chains if list(pixels.users) == chain.nodes[:1]]
     stem = next((chain for chain in readers if blocks.suits_stem(chain.layer) and not chain.residual), None)
     chains = [chain for chain in chains if chain is stem or blocks.suits(chain.layer)]

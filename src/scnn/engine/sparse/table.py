@@ -11,11 +11,11 @@ from scnn.network.tracing import ATTRIBUTES
 QUERIES = {*ATTRIBUTES, "size", "dim"}
 # Functions that treat each place alike and by itself, as their names read without underscores at either end.
 POINTWISE = {"relu", "relu6", "leaky_relu", "elu", "gelu", "silu", "mish", "sigmoid", "tanh", "clamp", "hardtanh"}
-POINTWISE |= {"hardswish", "hardsigmoid", "add", "iadd", "sub", "mul", "imul", "div", "to", "float", "contiguous"}
+POINTWISE |= {"hardswish", "hardsigmoid", "add", "iadd", "sub", "mul", "imul", "div", "to", "float"}
 
 
 class Table(Tensor):
-    """Maps [images, C, H, W], of which `index` [images, H, W] names each place's row in `rows` [R, C, 1, 1].
+    """Maps [images, C, H, W], of which `row_index` [images, H, W] names each place's row in `rows` [R, C, 1, 1].
 
     Pointwise functions run on the rows. Any other function gets the whole maps, and from then on the table is
     those maps, since that function may change them in place.
@@ -36,8 +36,7 @@ class Table(Tensor):
 
     @classmethod
     def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        name = (function.__self__ if function.__name__ == "__get__" else function).__name__.strip("_")
+        name, kwargs = _name_of(function), kwargs or {}
         if name in QUERIES:
             with torch._C.DisableTorchFunctionSubclass():
                 return function(*args, **kwargs)
@@ -46,7 +45,7 @@ class Table(Tensor):
         tensors = [value for value in values if isinstance(value, Tensor)]
         first = tensors[0]
         if not (has_rows(first) and _runs_on_rows(name, tensors, args, kwargs)):
-            args, kwargs = fx.node.map_aggregate((args, kwargs), whole_maps)
+            args, kwargs = fx.node.map_aggregate((args, kwargs), materialise)
             return function(*args, **kwargs)
         args, kwargs = fx.node.map_aggregate((args, kwargs), lambda value: getattr(value, "rows", value))
         rows = _pointwise_convolution(*args) if name == "conv2d" else function(*args, **kwargs)
@@ -58,14 +57,20 @@ def has_rows(value: Any) -> TypeGuard[Table]:
     return isinstance(value, Table) and value.whole is None
 
 
-def whole_maps(value: Any) -> Any:
-    """Return a table's maps as an ordinary channels-last tensor. Any other value is returned as it is."""
+def materialise(value: Any) -> Any:
+    """Turn a table into whole maps for good, and return them as a tensor. Any other value is returned as it is."""
     if not isinstance(value, Table):
         return value
     if value.whole is None:
         rows = value.rows.flatten(1).index_select(0, value.row_index.flatten())
         value.whole = rows.unflatten(0, value.row_index.shape).movedim(-1, 1)
     return value.whole
+
+
+def _name_of(function: Any) -> str:
+    """An attribute such as `shape` arrives as the `__get__` method of its descriptor."""
+    named = function.__self__ if function.__name__ == "__get__" else function
+    return named.__name__.strip("_")
 
 
 def _runs_on_rows(name: str, tensors: list[Any], args: Any, kwargs: dict[str, Any]) -> bool:
@@ -77,8 +82,9 @@ def _runs_on_rows(name: str, tensors: list[Any], args: Any, kwargs: dict[str, An
     def is_same_everywhere(tensor: Tensor) -> bool:
         return not isinstance(tensor, Table) and (tensor.numel() == 1 or tensor.shape[-3:] == (tensor.numel(), 1, 1))
 
-    if name == "conv2d":  # as nn.Conv2d calls it
-        return len(args) == 7 and (args[1].shape[2:], *args[3:5], args[6]) == ((1, 1), (1, 1), (0, 0), 1)
+    if name == "conv2d" and len(args) == 7:  # as nn.Conv2d calls it
+        _, weight, _, stride, padding, _, groups = args
+        return weight.shape[2:] == stride == (1, 1) and padding == (0, 0) and groups == 1
     if name == "batch_norm":
         return kwargs.get("training") is False
     if name == "cat":

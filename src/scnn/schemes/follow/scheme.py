@@ -48,7 +48,6 @@ class Follow(Scheme):
     """
 
     candidates = 12
-    depends_on_footage = True
 
     def __init__(
         self,
