@@ -15,8 +15,8 @@ demo: setup
 
 # ARGS takes further overrides, such as ARGS=data.root=FOLDER. After a break, the same command goes on.
 tables: setup
-	$(BIN)/python train.py experiment=table1 data=sky wandb.group=tables $(ARGS)
-	$(BIN)/python train.py experiment=table1 data=sky wandb.group=tables backbone=resnet18 seed=1,2 $(ARGS)
+	$(BIN)/python train.py experiment=table1 data=sky wandb.group=tables sweep.jobs_per_device=2 $(ARGS)
+	$(BIN)/python train.py experiment=table1 data=sky wandb.group=tables sweep.jobs_per_device=2 backbone=resnet18 seed=1,2 $(ARGS)
 
 test: setup
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
