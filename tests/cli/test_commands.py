@@ -57,7 +57,7 @@ def test_inspect_advises(elsewhere, capsys, pan):
 
 @pytest.mark.parametrize("folder,footage", [("uav", "drone"), ("shuttle", "shuttle"), ("people", "People")])
 def test_inspect_advises_what_the_readme_does(real_data, tmp_path, capsys, folder, footage):
-    for video in sorted((real_data / folder).rglob("*.mp4"))[2::6]:
+    for video in sorted((real_data / folder).rglob("*.mp4"))[1::6]:
         for path in video.parent.glob(f"{video.stem}.*"):
             (tmp_path / path.name).symlink_to(path)
     call("inspect", "data=videos", f"data.root={tmp_path}", f"outputs={tmp_path}/out", "quick=true", "json=true")

@@ -27,10 +27,10 @@ def raw_outputs(detector, frames, cache, precision="float32"):
 @pytest.mark.parametrize(
     "backbone,settings",
     [
-        ("resnet18", {"margin": 2, "stride": None}),
-        ("resnet18", {"input": "change", "head": "point.PointHead", "stride": 8}),
-        ("vgg11", {"head": "box.SingleCellHead", "stride": None}),
-        ("mobilenet_v2", {"stride": 8}),
+        ("resnet18", {"margin": 2, "stride": 8}),
+        ("resnet18", {"input": "change", "head": "point.PointHead"}),
+        ("vgg11", {"head": "box.SingleCellHead"}),
+        ("mobilenet_v2", {}),
         ("networks.Awkward", {"stride": None, "margin": 0}),
     ],
 )

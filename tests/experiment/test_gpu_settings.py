@@ -50,8 +50,8 @@ def test_a_baseline_that_torch_cannot_compile_is_left_out(monkeypatch, cache, ca
     monkeypatch.setattr("torch.compile", lambda graph, **options: compile_with(graph, backend=without_a_compiler))
     monkeypatch.setitem(contest.BATCHES, "cpu", (1,))
     model, frames = detector(side=32, factor=0.125, m=None), snippets(1, 4, 32)[0].movedim(1, -1)
-    engine, footage = Engine("kernels", torch.device("cpu"), "float32", cache), contest.Footage(frames, [])
-    outcome = contest.run_contest([contest.Setting(model)], engine, footage, rounds=1, exhaustive=True)
+    engine = Engine("kernels", torch.device("cpu"), "float32", cache)
+    outcome = contest.run_contest([contest.Setting(model)], engine, frames, rounds=1, exhaustive=True)
     assert outcome.baseline.fps > 0 and "Failed to find C compiler" in capsys.readouterr().out
 
 

@@ -211,6 +211,7 @@ def frontier(measured: Frontier, path: Path) -> None:
     labels = [*(points[0].method for points in series), "best at its speed on validation"]
     with figure(path, _size(3.8, labels), pdf=True) as drawn:
         axes, handles = drawn.subplots(), list[Any]()
+        axes.set_xscale("log")  # before the upper axis is made, which would lose its labels at a later change
         for points, colour in zip(series, _colours(len(series)), strict=True):
             speeds, scores = [point.fps for point in points], [point.on_test() for point in points]
             colour = "black" if measured.reference in points else colour
@@ -224,7 +225,7 @@ def frontier(measured: Frontier, path: Path) -> None:
                 above.set_xlabel(f"{points[0].method} on every k-th frame")
         best = np.transpose([(point.fps, point.accuracy("test")) for point in measured.best])
         handles.append(axes.scatter(best[0], best[1], s=130, facecolors="none", edgecolors="goldenrod"))
-        axes.set(xscale="log", xlabel="Frames/s", ylabel="Accuracy (%)", title=plain_title(measured.example))
+        axes.set(xlabel="Frames/s", ylabel="Accuracy (%)", title=plain_title(measured.example))
         axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 1.5, 2, 3, 5, 7)))
         axes.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,.0f}"))
         axes.xaxis.set_minor_formatter(ticker.NullFormatter())
