@@ -35,13 +35,8 @@ def moving_cell_share(clips: Sequence[Clip], span: int, height: int, width: int)
     def share(clip: Clip, _: Event) -> float:
         images = np.stack([frame.scaled(height, width) for frame in islice(clip.entry.frames(), span)])
         frames = torch.from_numpy(images).movedim(-1, 1)[None]
-        return (
-            moving_cells(frames, median_of(frames), USUAL_MOTION)
-            .with_dense_snippets_filled()
-            .coarse.float()
-            .mean()
-            .item()
-        )
+        cells = moving_cells(frames, median_of(frames), USUAL_MOTION).with_dense_snippets_filled()
+        return cells.coarse.float().mean().item()
 
     shares, _ = in_parallel(share, evenly_spaced(clips, CAMERA_CLIPS), "Looking for motion")
     return float(np.mean(shares)) if shares else 0.0

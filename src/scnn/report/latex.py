@@ -74,7 +74,7 @@ def _tabular_text(rows: list[Row]) -> str:
         lines = [[cell[line] if line < len(cell) else "" for cell in row] for line in range(_height([row]))]
         written.append("\n".join(" & ".join(map(_escaped, line)) + r" \\" for line in lines))
     header, *body = written
-    alignments = "l" + "r" * (len(rows[0]) - 1)  # the first column to the left, and the others to the right
+    alignments = "".join("l" if column == 0 else "r" for column in range(len(rows[0])))  # names left, figures right
     return "\n".join(
         [rf"\begin{{tabular}}{{{alignments}}}", r"\hline", header, r"\hline", *body, r"\hline", r"\end{tabular}", ""]
     )
