@@ -31,7 +31,7 @@ gpu-check: setup
 
 # torchvision does not import beside the CPU build of the pinned torch, so these tests get their own environment.
 zoo: .venv-zoo/.installed
-	.venv-zoo/bin/python -m pytest tests/network/test_zoo.py
+	.venv-zoo/bin/python -m pytest tests/network/test_zoo.py tests/acceleration/test_public_models.py
 
 .venv-zoo/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv-zoo

@@ -1,5 +1,7 @@
 """Small detectors and snippets for the tests."""
 
+import math
+from collections import OrderedDict
 from functools import cache
 
 import numpy as np
@@ -45,6 +47,54 @@ class Awkward(nn.Module):
         maps = F.relu(self.dilated(maps) + gated)
         maps = self.by_halves(maps.reshape(-1, 6, maps.shape[2], maps.shape[3])).reshape_as(maps)
         return self.last(F.max_pool2d(self.norm(maps), 3, 1, 1))
+
+
+class FrozenNorm(nn.Module):
+    def __init__(self, channels):
+        super().__init__()
+        self.register_buffer("variance", 0.5 + torch.rand(channels))
+        self.register_buffer("bias", 0.1 * torch.randn(channels))
+
+    def forward(self, maps):
+        return maps * self.variance.reshape(1, -1, 1, 1).rsqrt() + self.bias.reshape(1, -1, 1, 1)
+
+
+class SamePadding(nn.Conv2d):
+    def forward(self, maps):
+        across, down = (max((math.ceil(side / 2) - 1) * 2 + 3 - side, 0) for side in reversed(maps.shape[2:]))
+        padded = F.pad(maps, (across // 2, across - across // 2, down // 2, down - down // 2))
+        return F.conv2d(padded, self.weight, self.bias, self.stride)
+
+
+class Library(nn.Module):
+    """The habits of model libraries: checks of sizes, padding that depends on them, frozen norms and several maps."""
+
+    def __init__(self):
+        super().__init__()
+        self.stem = nn.Sequential(SamePadding(3, 16, 3, 2), FrozenNorm(16), nn.ReLU())
+        self.block = nn.Sequential(nn.Conv2d(16, 16, 3, padding=1), FrozenNorm(16), nn.ReLU())
+        self.down = nn.Sequential(SamePadding(16, 16, 3, 2), nn.BatchNorm2d(16), nn.ReLU())
+
+    def forward(self, frames, with_fine=True):
+        if frames.shape[1] != 3 or frames.ndim != 4:
+            raise ValueError("it takes RGB")
+        fine = self.block(self.stem(frames))
+        coarse = self.down(fine)
+        return OrderedDict(fine=fine, coarse=coarse) if with_fine else coarse
+
+
+class Moody(nn.Module):
+    """A classifier that no tracer can follow."""
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.second, self.classifier = nn.Conv2d(3, 8, 3, 2, 1), nn.Conv2d(8, 8, 3, 2, 1), nn.Linear(8, 2)
+        self.relu = nn.ReLU()
+
+    def forward(self, frames):
+        maps = self.relu(self.first(frames))
+        maps = self.relu(self.second(maps if maps.max() < 1e6 else maps / 2))
+        return self.classifier(maps.mean((2, 3)))
 
 
 def snippets(count=1, span=16, side=64):

@@ -6,8 +6,8 @@ import re
 import pytest
 from commands import ROOT
 
-FOLDERS = ["canonical", "network", "video", "tasks", "schemes", "model", "engine", "data", "inference", "evaluation"]
-FOLDERS += ["training", "report", "experiment", "api", "cli"]
+FOLDERS = ["canonical", "network", "video", "tasks", "schemes", "agreement", "model", "engine", "acceleration", "data"]
+FOLDERS += ["inference", "evaluation", "comparison", "training", "report", "experiment", "api", "cli"]
 
 
 def imports(folder):

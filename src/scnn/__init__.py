@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from scnn.acceleration.accelerated import accelerate
+    from scnn.api.compare import compare as compare
     from scnn.api.evaluate import evaluate as evaluate
     from scnn.api.export import export as export
     from scnn.api.train import train as train
@@ -17,10 +19,12 @@ if TYPE_CHECKING:
     from scnn.report.results import load_results as load_results
 
 # `from scnn import *` takes only what needs torch alone.
-__all__ = ["Canonical", "UserError", "convert", "extract", "load", "maximum", "register_rule"]
+__all__ = ["Canonical", "UserError", "accelerate", "convert", "extract", "load", "maximum", "register_rule"]
 _HOMES = {
     "Canonical": "canonical.form",
     "UserError": "errors",
+    "accelerate": "acceleration.accelerated",
+    "compare": "api.compare",
     "convert": "network.convert",
     "evaluate": "api.evaluate",
     "export": "api.export",

@@ -8,7 +8,8 @@ from torch import nn
 from scnn import convert, extract
 from scnn.engine import direct
 from scnn.engine.blocks import Block
-from scnn.engine.fusion import fold, fuse
+from scnn.engine.folding import fold
+from scnn.engine.fusion import fuse
 from scnn.engine.hardware import has_bfloat16
 from scnn.engine.operations import Kernels, Packed
 from scnn.network.convert import Program
@@ -52,7 +53,8 @@ def test_a_block_agrees_at_any_size(name, dtype, tolerance, cache, monkeypatch, 
     monkeypatch.setattr(direct, "STRIP_ROWS", 1)  # so that small images have several strips
     network = LAYERS[name]().eval()
     channels, kernels = network[0].in_channels, Kernels(4, 2, False, CPU, dtype, cache)
-    traced, _ = fuse(fold(network, "projection"), kernels, torch.zeros(1, channels, 9, 9), {}, True)
+    example = torch.zeros(1, channels, 9, 9)
+    traced, _ = fuse(fold(network, "projection", example), kernels, example, {}, True)
     assert [type(traced.get_submodule(node.target)) for node in list(traced.graph.nodes)[1:-1]] == [Block]
     fused = Program(traced, "projection", "batch", traced)
     for size in [(5, 5), (6, 23), (19, 40), (12, 67)]:
@@ -68,5 +70,7 @@ def test_a_convolution_reads_its_input_before_another_branch_changes_it(cache):
             return self[0](features) + features.relu_()
 
     network, frames = Branches(nn.Conv2d(8, 8, 1)), torch.randn(2, 8, 5, 5)
-    traced, _ = fuse(fold(network, None), Kernels(1, 0, False, CPU, torch.float32, cache), frames.clone(), {}, True)
+    traced, _ = fuse(
+        fold(network, None, frames), Kernels(1, 0, False, CPU, torch.float32, cache), frames.clone(), {}, True
+    )
     assert relative_error(traced(frames.clone()), network(frames)) < 1e-5

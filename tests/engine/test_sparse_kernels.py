@@ -11,7 +11,7 @@ from scnn.engine.engine import Engine
 from scnn.engine.hardware import has_bfloat16
 from scnn.engine.operations import Kernels
 from scnn.engine.sparse.layout import Layout
-from scnn.engine.sparse.motion import MotionFinder
+from scnn.engine.sparse.motion import find_motion
 from scnn.engine.sparse.table import Table, has_rows, materialise
 from scnn.schemes.motion import Cells, MotionTest, median_of, moving_cells
 
@@ -63,7 +63,7 @@ def test_the_moving_cells_are_the_references(cache, span, height, width, thresho
     frames = torch.randint(200, (2, 1, 3, height, width)).repeat(1, span, 1, 1, 1)
     frames = (frames + torch.randint(56, frames.shape) * (torch.rand(frames.shape) < 0.002)).byte()
     test, kernels = MotionTest(threshold, margin), Kernels(1, 0, False, CPU, torch.float32, cache)
-    motion = MotionFinder(kernels, span, width, test, change_gain=3)(frames)
+    motion = find_motion(frames, kernels, test, change_gain=3)
     cells = moving_cells(frames, median_of(frames), test).with_dense_snippets_filled()
     assert all(map(torch.equal, motion.cells, cells))
     assert torch.equal(motion.median.movedim(-1, 1), median_of(frames)[:, 0])

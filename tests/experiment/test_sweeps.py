@@ -181,9 +181,9 @@ def _synchronised_statistics(rank, folder):
     torch.distributed.init_process_group("gloo", f"file://{folder}/meeting", rank=rank, world_size=2)
     torch.manual_seed(0)
     frames, own, whole = torch.randn(4, 5, 3, 4, 4), torch.nn.BatchNorm2d(3), torch.nn.BatchNorm2d(3)
-    network = scnn.convert(own)
+    network = scnn.convert(own, "moments")
     network.synchronise_statistics()
-    found, wanted = network(scnn.extract(frames[rank::2], 2)), scnn.convert(whole)(scnn.extract(frames, 2))
+    found, wanted = network(scnn.extract(frames[rank::2], 2)), scnn.convert(whole, "moments")(scnn.extract(frames, 2))
     torch.testing.assert_close(found.unmix(), wanted.unmix()[rank::2])
     torch.testing.assert_close(own.running_var, whole.running_var)
 

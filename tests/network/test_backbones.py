@@ -2,11 +2,16 @@
 
 import pytest
 import torch
-from networks import calibrate, relative_error, snippets
+from networks import calibrate, relative_error, snippets, spec_of
 from omegaconf import OmegaConf
 
 import scnn
+from scnn.engine.engine import Engine
+from scnn.engine.folding import fold
+from scnn.engine.runner import Runner
 from scnn.experiment.config.compose import BUILT_IN
+from scnn.model.detector import Detector
+from scnn.network.tracing import operation_name
 from scnn.targets import build
 
 NAMES = sorted(path.stem for path in (BUILT_IN / "backbone").glob("*.yaml"))
@@ -81,3 +86,30 @@ def test_full_width_has_torchvisions_size_and_names(name, parameters, key):
     network = backbone(name, 1.0)
     assert sum(value.numel() for value in network.parameters()) == parameters
     assert key in network.state_dict()
+
+
+@pytest.mark.parametrize("m", [None, 2])
+@torch.no_grad()
+def test_a_backbone_with_a_librarys_habits_has_the_fast_path(m, cache):
+    detector = Detector(spec_of({"_target_": "networks.Library"}, 32, m=m, N=4, rule="projection")).eval()
+    engine, frames = Engine("kernels", torch.device("cpu"), "float32", cache), snippets(2, 4 if m else 1, 32)
+    assert engine.name_for(detector) == "kernels"
+    assert relative_error(Runner(detector, engine)(frames), detector(frames)) < 1e-4
+    folded = fold(detector.backbone, None, detector.example_image())
+    operations = [operation_name(folded, node) for node in folded.graph.nodes][1:-1]
+    assert operations == ["pad", "Conv2d", "ReLU", "Conv2d", "ReLU", "pad", "Conv2d", "ReLU"]
+
+
+@pytest.mark.parametrize("stride,unused", [(None, {"classifier"}), (2, {"second", "classifier"})])
+def test_a_per_frame_backbone_needs_no_graph(stride, unused, cache):
+    spec = spec_of({"_target_": "networks.Moody"}, 32, head="GridHead", stride=stride, m=None)
+    detector, frames = Detector(spec), snippets(2, 1, 32)
+    assert detector.backbone(frames[:, 0] / 255).shape[2] == 32 // (stride or 4)
+    detector(frames).sum().backward()
+    weights = dict(detector.backbone.network.named_parameters())
+    assert {name.split(".")[0] for name, weight in weights.items() if weight.grad is None} == unused
+    assert all(weight.requires_grad == (weight.grad is not None) for weight in weights.values())
+    runner = Runner(detector, Engine("kernels", torch.device("cpu"), "float32", cache))
+    torch.testing.assert_close(runner(frames), detector(frames))
+    with pytest.raises(scnn.UserError, match="values of the pixels"):
+        Detector(spec.changed(m=2))

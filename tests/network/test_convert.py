@@ -4,7 +4,7 @@ import sys
 
 import pytest
 import torch
-from networks import relative_error
+from networks import Library, relative_error
 from torch import nn
 from torch.nn import functional as F
 
@@ -77,7 +77,7 @@ BOTH_RULES = {
 def test_linear_layers_are_exact_in_sources_and_noise(name):
     layer, frames = LINEAR[name]().double(), torch.randn(2, 5, 4, 6, 7).double()
     form = scnn.extract(frames, 2)
-    found = scnn.convert(layer)(form)
+    found = scnn.convert(layer, "moments")(form)
     torch.testing.assert_close(found.unmix().flatten(0, 1), layer(form.unmix().flatten(0, 1)))
     weights = torch.autograd.functional.jacobian(layer, form.mean[:1], vectorize=True).reshape(-1, 4 * 6 * 7)
     torch.testing.assert_close(found.noise_var[0].flatten(), weights.square() @ form.noise_var[0].flatten())
@@ -93,14 +93,14 @@ def test_full_rank_projection_is_the_original(name):
 @pytest.mark.parametrize("name", BOTH_RULES)
 def test_moments_on_a_frozen_snippet_is_the_original(name):
     cnn, frame = BOTH_RULES[name]().eval(), torch.randn(2, 1, 4, 6, 7)
-    found = scnn.convert(cnn)(scnn.extract(frame.expand(-1, 4, -1, -1, -1), 2)).unmix()
+    found = scnn.convert(cnn, "moments")(scnn.extract(frame.expand(-1, 4, -1, -1, -1), 2)).unmix()
     assert relative_error(found[:, 3], cnn(frame[:, 0])) < 1e-5
 
 
 @pytest.mark.parametrize("name", NONLINEAR)
 def test_moments_refuses_what_it_has_no_formula_for(name):
     with pytest.raises(scnn.UserError, match=f"{name} at '1.*projection"):
-        scnn.convert(nn.Sequential(conv(), NONLINEAR[name]()))
+        scnn.convert(nn.Sequential(conv(), NONLINEAR[name]()), "moments")
 
 
 def on_a_slice(net, x):
@@ -152,6 +152,37 @@ def test_convert_checks_itself_on_an_example():
         scnn.convert(nn.Sequential(Triple()), example=torch.rand(2, 3, 4, 4))
 
 
+@torch.no_grad()
+def test_an_example_decides_what_depends_on_sizes():
+    cnn, frames = Library().eval(), torch.randn(1, 5, 3, 21, 30)
+    with pytest.raises(scnn.UserError, match="pass example="):
+        scnn.convert(cnn)
+    network = scnn.convert(cnn, example=frames[0])
+    for snippet in (frames, frames[..., :16, :19]):  # the padding stays a function of the size
+        found, wanted = network(scnn.extract(snippet, 4)), cnn(snippet[0])
+        assert type(found) is type(wanted) and list(found) == ["fine", "coarse"]
+        assert all(relative_error(found[name].unmix()[0], wanted[name]) < 1e-5 for name in wanted)
+
+
+def test_another_branch_than_the_examples_is_refused():
+    network = scnn.convert(Net(lambda net, x: -x if x.shape[3] > 6 else x), example=torch.rand(1, 4, 6, 7))
+    with pytest.raises(scnn.UserError, match="traced for frames of another size"):
+        network(scnn.extract(torch.rand(1, 3, 4, 6, 6), 1))
+
+
+@pytest.mark.parametrize(
+    "function,cause",
+    [
+        (lambda net, x: x if x.sum() > 0 else -x, "values of the pixels"),
+        (lambda net, x: x / len(x), "number of frames"),
+        (lambda net, x: torch.stack([frame * 2 for frame in x]), "loops over the frames"),
+    ],
+)
+def test_what_cannot_be_traced_is_named(function, cause):
+    with pytest.raises(scnn.UserError, match=f"cannot trace Sequential at '1': .*{cause}"):
+        scnn.convert(nn.Sequential(conv(), Net(function)), example=torch.rand(1, 4, 6, 7))
+
+
 def test_a_users_rule_is_used():
     class Double(nn.Module):
         def forward(self, x):
@@ -161,7 +192,7 @@ def test_a_users_rule_is_used():
         scnn.convert(nn.Sequential(Double()))
     scnn.register_rule(Double)(lambda layer, form: form.affine(2.0))
     form = scnn.extract(torch.rand(1, 4, 3, 2, 2), 2)
-    torch.testing.assert_close(scnn.convert(nn.Sequential(Double()))(form).noise_var, 4 * form.noise_var)
+    torch.testing.assert_close(scnn.convert(nn.Sequential(Double()), "moments")(form).noise_var, 4 * form.noise_var)
 
 
 def test_parameters_are_shared_and_the_cnn_is_unchanged():
@@ -179,7 +210,7 @@ def test_batch_norm_is_that_of_the_frames():
     found, wanted = scnn.convert(layer)(scnn.extract(frames, 4)).unmix().flatten(0, 1), twin(frames.flatten(0, 1))
     torch.testing.assert_close(found, wanted)
     torch.testing.assert_close(layer.state_dict(), twin.state_dict())
-    low_rank = scnn.convert(nn.BatchNorm2d(4).double())(scnn.extract(frames, 1))
+    low_rank = scnn.convert(nn.BatchNorm2d(4).double(), "moments")(scnn.extract(frames, 1))
     total = (low_rank.mean.square() + low_rank.variance()).mean((0, 2, 3))
     torch.testing.assert_close(total, torch.ones(4).double(), atol=1e-5, rtol=0)
 

@@ -18,7 +18,14 @@ MODELS = [
     for name in ("resnet50", "mobilenet_v2", "efficientnet_b0", "densenet121", "convnext_tiny")
 ] + [
     {"_target_": "timm.create_model", "model_name": name}
-    for name in ("resnet50", "mobilenetv2_100", "efficientnet_b0", "densenet121", "convnext_tiny")
+    for name in (
+        "resnet50",
+        "mobilenetv2_100",
+        "efficientnet_b0",
+        "densenet121",
+        "convnext_tiny",
+        "tf_efficientnet_lite0",
+    )
 ]
 
 
@@ -28,9 +35,8 @@ def test_full_rank_projection_is_the_original(description):
     cnn, frames = build(description, "backbone"), snippets(1, 6) / 255
     calibrate(cnn, lambda: cnn(snippets(8, 2).flatten(0, 1) / 255))
     with torch.no_grad():
-        assert (
-            relative_error(scnn.convert(cnn, "projection")(scnn.extract(frames, 5)).unmix()[0], cnn(frames[0])) < 1e-4
-        )
+        network = scnn.convert(cnn, example=frames[0])
+        assert relative_error(network(scnn.extract(frames, 5)).unmix()[0], cnn(frames[0])) < 1e-4
 
 
 @pytest.mark.parametrize("description", MODELS, ids=lambda description: "-".join(description.values()))

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from scnn.api.arguments import Arguments, EngineOptions, RunningOptions
+from scnn.comparison.samples import in_memory
 from scnn.data import demo
 from scnn.data.progress import console
 from scnn.engine.engine import Engine
@@ -109,14 +110,12 @@ def _from_checkpoint(stored: Checkpoint, overrides: list[str]) -> list[tuple[str
 
 
 def _clip(source: str | None, settings: list[Setting]) -> list[FrameInMemory]:
-    detectors, clip = [setting.detector for setting in settings], []
+    detectors = [setting.detector for setting in settings]
     spec, keeps_originals = detectors[0].spec, any(detector.needs_originals for detector in detectors)
     is_long = not keeps_originals and any(detector.scheme.depends_on_footage for detector in detectors)
     frames = frames_of(source or demo.render("car", 0, FOOTAGE_FRAMES)[0], 30)
-    for frame in islice(frames, MOST_FOOTAGE_FRAMES if is_long else FOOTAGE_FRAMES):
-        pixels = torch.from_numpy(frame.scaled(spec.height, spec.width))
-        clip.append(FrameInMemory(frame.time, pixels, frame.pixels if keeps_originals else None))
-    return clip
+    frames = islice(frames, MOST_FOOTAGE_FRAMES if is_long else FOOTAGE_FRAMES)
+    return [in_memory(frame, (spec.height, spec.width), keeps_originals) for frame in frames]
 
 
 def _peers(options: Options, engine: Engine) -> Peers | None:

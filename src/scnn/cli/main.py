@@ -7,6 +7,7 @@ usage: scnn COMMAND [key=value ...]
   inspect     what a dataset holds, its split and its problems
   evaluate    test a checkpoint, also at another m, N or rule
   predict     boxes.csv and an annotated video
+  compare     agreement against speed for each way to share work, on a video without labels
   benchmark   frames/s and latency beside the fastest per-frame network
   export      an ONNX model that runs without this package
 
@@ -21,7 +22,7 @@ from collections.abc import Sequence
 
 from scnn.errors import UserError, without_secrets
 
-COMMANDS = ("train", "report", "inspect", "evaluate", "predict", "benchmark", "export")
+COMMANDS = ("train", "report", "inspect", "evaluate", "predict", "compare", "benchmark", "export")
 HELP = ("-h", "--help")
 
 

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor, fx
 from typing_extensions import override
 
-from scnn.engine.fusion import find_chains, fold, map_names
+from scnn.engine.folding import fold
+from scnn.engine.fusion import find_chains, map_names, shapes_of
 from scnn.engine.int8 import Range
 from scnn.engine.pipelines import fusable, has_fast_path
 from scnn.model.detector import Detector
@@ -25,21 +26,17 @@ class _Observer(fx.Interpreter):
     """Runs a network on each frame, whatever its scheme, and notes the ranges of its chains' outputs."""
 
     def __init__(self, detector: Detector) -> None:
-        network, self.device = fusable(detector), detector.device
-        self.traced = fold(network, None)
-        super().__init__(self.traced)
+        network, self.device, example = fusable(detector), detector.device, detector.example_image()
+        traced = fold(network, None, example)
+        super().__init__(traced)
         self.ranges: dict[str, Range] = {}
-        self.names: dict[fx.Node, str] = {}
+        self.names = map_names(traced, find_chains(traced, shapes_of(traced, example)))
         self.stages = replace(detector.stages, backbone=self._features)
         if len(network) > 1:  # it has run the head's first layer
             self.stages = replace(self.stages, spread=partial(detector.scheme.spread, first=torch.nn.Identity()))
 
     def _features(self, planes: Planes) -> Planes:
-        return self._observe(planes) if isinstance(planes, Tensor) else frame_by_frame(self._observe, planes)
-
-    def _observe(self, frames: Tensor) -> Tensor:
-        self.names = self.names or map_names(self.traced, find_chains(self.traced, frames[:1]))
-        return self.run(frames)
+        return self.run(planes) if isinstance(planes, Tensor) else frame_by_frame(self.run, planes)
 
     @override
     def run_node(self, node: fx.Node) -> Any:

@@ -63,6 +63,11 @@ class Engine:
             return torch.bfloat16 if has_bfloat16(self.device) else torch.float32
         return getattr(torch, self.precision)
 
+    @property
+    def has_sparse_kernels(self) -> bool:
+        """Whether it can compute only where a snippet moves. Elsewhere the slow reference runs."""
+        return (self.name, self.device.type) == ("kernels", "cpu")
+
     def call_of(self, pipeline: Forward, snippets: Tensor) -> Callable[[], Tensor]:
         """Return a call of the pipeline on whatever `snippets` then holds. On a GPU's fast path it is a CUDA graph."""
         if snippets.is_cuda and self.name != "eager":
@@ -74,12 +79,15 @@ class Engine:
         if detector.scheme.motion is not None:
             if self.precision == "int8":
                 raise UserError("scheme=sparse has no int8; use precision=auto")
-            if (self.name, self.device.type) != ("kernels", "cpu"):
+            if not self.has_sparse_kernels:
                 return "eager"
         if pipelines.has_fast_path(detector):
             return self.name
         if self.precision == "int8":
-            raise UserError("precision=int8 needs scnn.norm=batch, N up to 32 and a multiple of 4 pixels")
+            raise UserError(
+                "precision=int8 needs scnn.norm=batch, N up to 32, a multiple of 4 pixels and a backbone "
+                "that can be traced"
+            )
         return "eager"
 
     def pipeline(self, detector: Detector) -> Forward:

@@ -1,12 +1,10 @@
-"""Rewriting a backbone's graph for inference: batch norm folded, and each block as one layer."""
+"""Rewriting a folded graph, so that each convolution and its epilogue are one layer."""
 
-import copy
 from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeGuard
 
 import torch
 from torch import Tensor, fx, nn
-from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from scnn.canonical.pooling import Window
 from scnn.engine.blocks import Block
@@ -15,7 +13,7 @@ from scnn.engine.int8 import Quantisation, Range
 from scnn.engine.operations import Kernels
 from scnn.network.nonlinear import MAX_POOL, pooling_window
 from scnn.network.registry import user_rules
-from scnn.network.tracing import frame_dependent, layer_of, mutates, operation_name, sole_user, trace
+from scnn.network.tracing import frame_dependent, layer_of, mutates, operation_name, sole_user
 
 INPUT = ""  # the network's, among the names of its chains
 LEAST_INT8_WEIGHTS = 4000  # in a smaller convolution, the library's int8 is the slower way
@@ -38,19 +36,6 @@ class Chain(NamedTuple):
         return layer.weight.new_zeros(layer.out_channels) if layer.bias is None else layer.bias.detach().clone()
 
 
-def fold(backbone: nn.Module, rule: str | None) -> fx.GraphModule:
-    """Trace a frozen copy of the backbone, with each batch norm merged into the convolution before it."""
-    traced = trace(copy.deepcopy(backbone).eval().requires_grad_(False), training=False, rule=rule)
-    for node in list(traced.graph.nodes):
-        convolution, user = _plain_convolution(traced, node), sole_user(node)
-        if convolution is None or user is None or _name(traced, user) != "BatchNorm2d":
-            continue
-        norm = layer_of(traced, user)
-        if isinstance(norm, nn.BatchNorm2d) and norm.running_mean is not None:
-            _replace(traced, [node, user], fuse_conv_bn_eval(convolution, norm), node.args).meta["path"] = node.target
-    return finished(traced)
-
-
 def shapes_of(traced: fx.GraphModule, example: Tensor) -> dict[fx.Node, Any]:
     """Run the graph on an example, and return the shape of each node's value, or None where it has none."""
     trial = fx.Interpreter(traced, garbage_collect_values=False)
@@ -58,11 +43,11 @@ def shapes_of(traced: fx.GraphModule, example: Tensor) -> dict[fx.Node, Any]:
     return {node: getattr(value, "shape", None) for node, value in trial.env.items()}
 
 
-def find_chains(traced: fx.GraphModule, example: Tensor) -> list[Chain]:
-    """List the graph's chains in the order in which they run. The example shows the maps' shapes."""
-    shapes, dependent, chains = shapes_of(traced, example), frame_dependent(traced), list[Chain]()
+def find_chains(traced: fx.GraphModule, shapes: Mapping[fx.Node, Any]) -> list[Chain]:
+    """List the graph's chains in the order in which they run."""
+    dependent, chains = frame_dependent(traced), list[Chain]()
     for node in reversed(traced.graph.nodes):  # of two convolutions that meet in a sum, the later one takes it
-        layer = _plain_convolution(traced, node)
+        layer = plain_convolution(traced, node)
         if layer is None or node not in dependent or layer.out_channels % 2:  # bfloat16 values are stored in pairs
             continue
         nodes, residual, activation, window = [node], None, "linear", NO_POOLING
@@ -70,9 +55,9 @@ def find_chains(traced: fx.GraphModule, example: Tensor) -> list[Chain]:
         if user and _is_sum(traced, user, dependent, shapes) and not any(user in chain.nodes for chain in chains):
             nodes.append(user)
             (residual,) = set(user.all_input_nodes) - {node}
-        if (user := sole_user(nodes[-1])) and _name(traced, user).lower() in ACTIVATIONS[1:]:
+        if (user := sole_user(nodes[-1])) and fusable_name(traced, user).lower() in ACTIVATIONS[1:]:
             nodes.append(user)
-            activation = _name(traced, user).lower()
+            activation = fusable_name(traced, user).lower()
         if activation == "relu" and (window := _window_after(traced, nodes[-1])) != NO_POOLING:
             nodes.extend(nodes[-1].users)
         if _is_disturbed(traced, nodes):
@@ -93,7 +78,7 @@ def fuse(
 
     `ranges` ask for int8 between the chains. Return the graph, and its input's quantisation if that is int8 too.
     """
-    chains = find_chains(traced, example)
+    chains = find_chains(traced, shapes_of(traced, example))
     quantised = _quantised_maps(chains, map_names(traced, chains), ranges)
     # A chain runs in the place of its last step.
     runs_at = {node: index for index, node in enumerate(traced.graph.nodes)}
@@ -115,7 +100,7 @@ def replace_chain(traced: fx.GraphModule, chain: Chain, block: nn.Module, *furth
     """Put a block in a chain's place. It gets the chain's input, the further arguments, and then any residual."""
     # The chain that gives the residual may have been replaced by now.
     added = set(chain.nodes[1].all_input_nodes) - {chain.nodes[0]} if chain.residual else ()
-    _replace(traced, chain.nodes, block, (chain.nodes[0].args[0], *further, *added))
+    replace_nodes(traced, chain.nodes, block, (chain.nodes[0].args[0], *further, *added))
 
 
 def _quantised_maps(
@@ -139,7 +124,8 @@ def _path(node: fx.Node) -> str:
     return node.meta.get("path", str(node.target))
 
 
-def _name(traced: fx.GraphModule, node: fx.Node) -> str:
+def fusable_name(traced: fx.GraphModule, node: fx.Node) -> str:
+    """Name a node's operation, unless it has a user's rule, which the engine must leave in force."""
     key = type(layer_of(traced, node)) if node.op == "call_module" else node.target
     return "" if any(key is known for known, _ in user_rules) else operation_name(traced, node)
 
@@ -151,9 +137,10 @@ def is_plain_convolution(layer: object) -> TypeGuard[nn.Conv2d]:
     return layer.padding_mode == "zeros" and not isinstance(layer.padding, str)
 
 
-def _plain_convolution(traced: fx.GraphModule, node: fx.Node) -> nn.Conv2d | None:
+def plain_convolution(traced: fx.GraphModule, node: fx.Node) -> nn.Conv2d | None:
+    """Return the layer that a node calls, if it is a convolution that the engine may replace."""
     layer = layer_of(traced, node)
-    return layer if is_plain_convolution(layer) and _name(traced, node) and node.args else None
+    return layer if is_plain_convolution(layer) and fusable_name(traced, node) and node.args else None
 
 
 def _is_disturbed(traced: fx.GraphModule, nodes: list[fx.Node]) -> bool:
@@ -168,21 +155,22 @@ def _is_disturbed(traced: fx.GraphModule, nodes: list[fx.Node]) -> bool:
 
 def _is_sum(traced: fx.GraphModule, node: fx.Node, dependent: set[fx.Node], shapes: Mapping[fx.Node, Any]) -> bool:
     operands = node.all_input_nodes
-    if _name(traced, node) != "add" or len(operands) != 2 or node.kwargs or not dependent.issuperset(operands):
+    if fusable_name(traced, node) != "add" or len(operands) != 2 or node.kwargs or not dependent.issuperset(operands):
         return False
     return shapes[operands[0]] == shapes[operands[1]]
 
 
 def _window_after(traced: fx.GraphModule, relu: fx.Node) -> Window:
     pool = sole_user(relu)
-    if pool is None or _name(traced, pool) not in MAX_POOL or len(pool.all_input_nodes) > 1:
+    if pool is None or fusable_name(traced, pool) not in MAX_POOL or len(pool.all_input_nodes) > 1:
         return NO_POOLING
     window = pooling_window(layer_of(traced, pool), *pool.args[1:], **pool.kwargs)  # type: ignore[arg-type]
     square = all(rows == columns for rows, columns in window[:3])
     return window if square and window.dilation == (1, 1) else NO_POOLING
 
 
-def _replace(traced: fx.GraphModule, chain: list[fx.Node], layer: nn.Module, args: tuple[object, ...]) -> fx.Node:
+def replace_nodes(traced: fx.GraphModule, chain: list[fx.Node], layer: nn.Module, args: tuple[object, ...]) -> fx.Node:
+    """Put one call of a layer in the place of some nodes, each of which reads the one before. Return that call."""
     name = f"fused_{chain[-1].name}"
     traced.add_submodule(name, layer)
     with traced.graph.inserting_after(chain[-1]):

@@ -12,7 +12,8 @@ from torch import Tensor, fx, nn
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from scnn.canonical.form import Canonical, mix
-from scnn.engine.fusion import INPUT, fold, fuse, is_plain_convolution
+from scnn.engine.folding import copy_of, fold
+from scnn.engine.fusion import INPUT, fuse, is_plain_convolution
 from scnn.engine.int8 import Quantisation
 from scnn.engine.library import Convolution
 from scnn.engine.operations import REGISTER_FRAMES, Kernels, Packed
@@ -41,10 +42,12 @@ def has_fast_path(detector: Detector) -> bool:
     if encoder.motion is not None and encoder.kernel_encoding is None:
         return False
     is_in_registers = encoder.span <= REGISTER_FRAMES or (encoder.m is None and encoder.motion is None)
-    return pixels % 4 == 0 and is_in_registers and (encoder.m is None or encoder.norm == "batch")
+    has_foldable_norm = encoder.m is None or encoder.norm == "batch"
+    return pixels % 4 == 0 and is_in_registers and has_foldable_norm and detector.is_traceable
 
 
-def _runnable(traced: fx.GraphModule, rule: str | None) -> Callable[[Any], Any]:
+def runnable(traced: fx.GraphModule, rule: str | None) -> Callable[[Any], Any]:
+    """Return what runs a folded graph: on forms under a rule, and on ordinary images without one."""
     return traced if rule is None else Program(traced, rule, "batch", traced.get_submodule("network"))
 
 
@@ -53,7 +56,8 @@ def tensors_of(planes: Planes) -> tuple[Any, ...]:
     return (planes,) if isinstance(planes, Tensor) else (planes.mean, planes.sens, planes.noise_var, planes.sources)
 
 
-def _cast(planes: Planes, dtype: torch.dtype) -> Planes:
+def cast(planes: Planes, dtype: torch.dtype) -> Planes:
+    """Return images or a form in another dtype. A form's sources keep theirs."""
     if isinstance(planes, Tensor):
         return planes.to(dtype)
     mean, sens, noise = (part.to(dtype) for part in (planes.mean, planes.sens, planes.noise_or_zeros()))
@@ -65,8 +69,8 @@ def folded(detector: Detector, dtype: torch.dtype) -> Forward:
     stages, rule = plain(detector, dtype), detector.scheme.rule
     return replace(
         stages,
-        encode=lambda frames: _cast(stages.encode(frames), dtype),
-        backbone=_runnable(fold(detector.backbone, rule).to(dtype), rule),
+        encode=lambda frames: cast(stages.encode(frames), dtype),
+        backbone=runnable(fold(detector.backbone, rule, detector.example_image()).to(dtype), rule),
         capturable=rule is None,  # the eigensolver waits for the host, which a CUDA graph cannot do
     )
 
@@ -92,24 +96,23 @@ def fused(
     encoding = encoder.kernel_encoding
     if encoder.m or encoding is None or encoding.change_gain:
         ranges.pop(INPUT, None)  # 8 bits hold a frame's pixels, and blur their faint differences
-    traced, quantisation = fuse(fold(network, encoder.rule), kernels, detector.example_image(), ranges, in_library)
+    example = detector.example_image()
+    traced, quantisation = fuse(fold(network, encoder.rule, example), kernels, example, ranges, in_library)
 
     stages, encode = detector.stages_with(encoder, head), _kernel_encoder(detector, kernels, quantisation)
     has_first_layer = len(network) > 1
     return replace(
         stages,
-        encode=encode or (lambda frames: _cast(stages.encode(frames), dtype)),
-        backbone=_runnable(traced.to(dtype), encoder.rule),
-        spread=_unmixed if has_first_layer else lambda features: stages.spread(_cast(features, torch.float32)),
+        encode=encode or (lambda frames: cast(stages.encode(frames), dtype)),
+        backbone=runnable(traced.to(dtype), encoder.rule),
+        spread=unmixed if has_first_layer else lambda features: stages.spread(cast(features, torch.float32)),
         capturable=encode is not None or encoder.rule is None,
     )
 
 
 def _copies_for_inference(detector: Detector) -> tuple[Any, Any]:
     """Copy the encoder and the head, with their convolutions frozen."""
-    attributes = (value for layer in detector.modules() for value in vars(layer).values())
-    computed = {id(value): value for value in attributes if isinstance(value, Tensor)}  # weight norm's cannot be copied
-    encoder, head = copy.deepcopy((detector.scheme, detector.head), computed)
+    encoder, head = copy_of(detector.scheme), copy_of(detector.head)
     for layer in filter(is_plain_convolution, [*head.modules(), *encoder.modules()]):
         layer.forward = Convolution(layer, layer.weight, layer.bias, torch.float32).forward  # type: ignore[method-assign, assignment]
     return encoder, head
@@ -142,7 +145,8 @@ def _encode(kernels: Kernels, scale: Tensor, shift: Tensor, fixed: Tensor | None
     return Packed(*kernels.planes(frames, sources, scale, shift), sources)
 
 
-def _unmixed(features: Planes) -> Tensor:
+def unmixed(features: Planes) -> Tensor:
+    """Return the maps [B * n, C, H, W] of a form's frames in float32, or ordinary maps so."""
     if isinstance(features, Tensor):
         return features.float()
     basis = nn.functional.pad(features.require_sources(), (1, 0), value=1)

@@ -20,12 +20,21 @@ FRAMES_PER_CALL = {"cpu": 16, "cuda": 64}
 LARGEST_ERROR = {torch.float32: 0.01, torch.bfloat16: 0.25}
 
 
+def relative_error(found: Tensor, expected: Tensor) -> float:
+    """Return the norm of the difference, over the norm of what was expected."""
+    return ((found.float() - expected.float()).norm() / expected.float().norm().clamp_min(1e-12)).item()
+
+
+def require_close(fast: Tensor, plain: Tensor, dtype: torch.dtype) -> None:
+    """Refuse an engine whose output differs from the plain layers' by more than rounding in this dtype explains."""
+    if not (error := relative_error(fast, plain)) <= LARGEST_ERROR[dtype]:
+        raise UserError(f"this engine differs from the plain layers by {error:.0%} here; use engine=eager")
+
+
 def verify(pipeline: Forward, detector: Detector, frames: Tensor, dtype: torch.dtype) -> None:
     """Refuse an engine that differs from the plain layers on these snippets."""
-    fast, plain = (stages.raw(stages.encode(frames)).float() for stages in (pipeline, detector.stages))
-    error = (fast - plain).norm() / plain.norm().clamp_min(1e-12)
-    if not error <= LARGEST_ERROR[dtype]:
-        raise UserError(f"this engine differs from the plain layers by {error:.0%} here; use engine=eager")
+    fast, plain = (stages.raw(stages.encode(frames)) for stages in (pipeline, detector.stages))
+    require_close(fast, plain, dtype)
 
 
 class NetworkRunner:

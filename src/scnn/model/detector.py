@@ -13,10 +13,11 @@ from torch import Tensor, nn
 
 from scnn.canonical.form import Canonical
 from scnn.model.spec import DetectorSpec
-from scnn.network.convert import StatisticalNetwork, convert
+from scnn.network.convert import StatisticalNetwork
 from scnn.network.counting import multiplications
 from scnn.network.cutting import feature_extractor
 from scnn.network.synchronising import SynchronisedBatchNorm
+from scnn.network.tracing import Untraceable, trace
 from scnn.network.weights import load_pretrained
 from scnn.schemes.base import Multiplications, Scheme
 from scnn.schemes.encoder import Encoder, Planes
@@ -96,7 +97,17 @@ class Detector(nn.Module):
     @cached_property
     def statistical(self) -> StatisticalNetwork:
         """The backbone's layers as a network of canonical forms. It is no submodule, or they would count twice."""
-        return convert(self.backbone, self.scheme.rule or "projection", self.scheme.norm)
+        example = self.example_image()
+        return StatisticalNetwork(self.backbone, self.scheme.rule or "projection", self.scheme.norm, example)
+
+    @cached_property
+    def is_traceable(self) -> bool:
+        """Whether the backbone has a graph, which the fast path needs."""
+        try:
+            trace(self.backbone, training=False, example=self.example_image())
+        except Untraceable:
+            return False
+        return True
 
     @property
     def device(self) -> torch.device:

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor, fx, nn
+from torch.utils._pytree import tree_leaves, tree_unflatten
 
 from scnn.canonical.form import Canonical
 from scnn.errors import UserError, require_choice
@@ -13,27 +14,36 @@ from scnn.network import linear, nonlinear
 from scnn.network.linear import Operation
 from scnn.network.normalisation import NormSettings, batch_norm, paper_norm
 from scnn.network.registry import NORMS, RULES, user_rules
-from scnn.network.tracing import describe, frame_dependent, is_query, layer_of, operation_name, sole_user, trace
+from scnn.network.tracing import (
+    Untraceable,
+    describe,
+    frame_dependent,
+    is_query,
+    layer_of,
+    operation_name,
+    sole_user,
+    trace,
+)
 
 LARGEST_ERROR = 0.01
 BATCH_NORM = ("BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "SyncBatchNorm", "batch_norm")
 
 
 def convert(
-    cnn: nn.Module, rule: str = "moments", norm: str = "batch", example: Tensor | None = None
+    cnn: nn.Module, rule: str = "projection", norm: str = "batch", example: Tensor | None = None
 ) -> "StatisticalNetwork":
     """Return the statistical version of `cnn`. The two share their layers: one state dict, one device, one mode.
 
-    Given `example` frames [B, C, H, W], it is checked against `cnn` on them.
+    `example` frames [B, C, H, W] decide the branches that depend on sizes, and the result is checked on them.
 
     >>> import torch, scnn
-    >>> net = scnn.convert(nn.Sequential(nn.Conv2d(3, 5, 3), nn.ReLU()), rule="projection")
+    >>> net = scnn.convert(nn.Sequential(nn.Conv2d(3, 5, 3), nn.ReLU()))
     >>> net(scnn.extract(torch.rand(2, 16, 3, 8, 8), m=4)).unmix().shape
     torch.Size([2, 16, 5, 6, 6])
     """
     require_choice("rule", rule, RULES)
     require_choice("norm", norm, NORMS)
-    network = StatisticalNetwork(cnn, rule, norm)
+    network = StatisticalNetwork(cnn, rule, norm, example)
     if example is not None:
         network.check(example)
     return network
@@ -42,7 +52,7 @@ def convert(
 class StatisticalNetwork(nn.Module):
     """A CNN that takes and gives canonical forms. `convert` makes it."""
 
-    def __init__(self, cnn: nn.Module, rule: str, norm: str) -> None:
+    def __init__(self, cnn: nn.Module, rule: str, norm: str, example: Tensor | None = None) -> None:
         super().__init__()
         # The very same containers, so that the state dict has the CNN's keys and no second copy of anything.
         for container in ("_modules", "_parameters", "_buffers", "_non_persistent_buffers_set"):
@@ -50,9 +60,11 @@ class StatisticalNetwork(nn.Module):
         self.__dict__["_cnn"] = cnn
         self.training = cnn.training
         # A graph fixes what `self.training` said, so each mode has its own.
-        self._programs = {
-            mode: Program(trace(cnn, training=mode, rule=rule), rule, norm, cnn) for mode in (False, True)
-        }
+        try:
+            graphs = {mode: trace(cnn, training=mode, rule=rule, example=example) for mode in (False, True)}
+        except Untraceable as error:
+            raise Untraceable(f"{error}. A layer with a rule from scnn.register_rule is not traced") from error
+        self._programs = {mode: Program(traced, rule, norm, cnn) for mode, traced in graphs.items()}
 
     def synchronise_statistics(self) -> None:
         """Take batch norm's statistics over all processes of the default group from now on."""
@@ -64,12 +76,11 @@ class StatisticalNetwork(nn.Module):
             return
         modes = {module: module.training for module in self.__dict__["_cnn"].modules()}
         sources = frames.new_tensor([[-1.0], [1.0]]).expand(len(frames), 2, 1)
-        forms, tensors = list[Any](), list[Any]()
         try:
             with torch.no_grad():
-                fx.node.map_aggregate(self.__dict__["_cnn"].eval()(frames.clone()), tensors.append)
+                tensors = tree_leaves(self.__dict__["_cnn"].eval()(frames.clone()))
                 still = Canonical(frames, torch.zeros_like(frames)[:, None], None, sources)
-                fx.node.map_aggregate(self._programs[False](still), forms.append)
+                forms = tree_leaves(self._programs[False](still))
         finally:
             for module, mode in modes.items():
                 module.training = mode
@@ -122,7 +133,8 @@ class Program:
                 raise UserError(f"cannot run {describe(self.traced, node)} on a form: {error}") from error
             for spent in self.spent[node]:
                 del values[spent]
-        return fx.map_arg(output.args[0], values.__getitem__)
+        outputs, structure = fx.map_arg(output.args[0], values.__getitem__), self.traced.meta["structure"]
+        return outputs if structure.is_leaf() else tree_unflatten(outputs, structure)
 
     def _step(self, node: fx.Node) -> Callable[..., Any]:
         if node.op == "get_attr":

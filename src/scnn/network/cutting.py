@@ -1,12 +1,17 @@
 """A backbone cut at one of its feature maps."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, fx, nn
 
 from scnn.errors import UserError, first_line
-from scnn.network.tracing import trace
+from scnn.network.proxies import require_same_answer
+from scnn.network.stopping import StoppedEarly, layer_outputs
+from scnn.network.tracing import Untraceable, trace
+
+Place = TypeVar("Place")
 
 
 class _Replay(fx.Interpreter):
@@ -22,14 +27,14 @@ class FeatureMap(nn.Module):
 
     def __init__(self, network: nn.Module, shape: torch.Size, example: Tensor) -> None:
         super().__init__()
-        graphs = {mode: trace(network, training=mode) for mode in (False, True)}
+        graphs = {mode: trace(network, training=mode, example=example) for mode in (False, True)}
         for traced in graphs.values():
             last = [node for node, seen in _map_shapes(traced, network, example).items() if seen == shape][-1]
             *nodes, output = traced.graph.nodes
             output.args = (last,)
             for node in reversed(nodes[nodes.index(last) + 1 :]):
                 traced.graph.erase_node(node)
-            traced.graph.eliminate_dead_code(lambda node: node.op in ("placeholder", "output") or "add_" in node.name)
+            traced.graph.eliminate_dead_code(_has_effect)
             traced.delete_all_unused_submodules()
         self.network = graphs[True].network
         self._graphs = {mode: traced.graph for mode, traced in graphs.items()}
@@ -40,6 +45,11 @@ class FeatureMap(nn.Module):
     def forward(self, frames: Tensor) -> Tensor:
         """Turn images [B, 3, H, W] into the feature map at the cut."""
         return _Replay(self, graph=self._graphs[self.training]).run(frames)
+
+
+def _has_effect(node: fx.Node) -> bool:
+    """Tell whether a node is needed though nothing reads it, as is the step of a norm layer's counter."""
+    return node.op in ("placeholder", "output") or "add_" in node.name or node.target is require_same_answer
 
 
 def _map_shapes(traced: fx.GraphModule, network: nn.Module, example: Tensor) -> dict[fx.Node, torch.Size]:
@@ -69,12 +79,20 @@ def feature_extractor(network: nn.Module, size: tuple[int, int], stride: int | N
     is_map = isinstance(output, Tensor) and output.dim() == 4
     if is_map and (stride is None or round(size[0] / output.shape[2]) < stride):  # it has no coarser map
         return network, output.shape[1:]
-    shapes = [
-        shape
-        for shape in _map_shapes(trace(network, training=False), network, example).values()
-        if shape[2:].numel() > 1
-        and (stride is None or round(size[0] / shape[2]) == round(size[1] / shape[3]) == stride)
-    ]
-    if not shapes:
-        raise UserError(f"the backbone has no feature map{f' at head.stride={stride}' if stride else ''}")
-    return FeatureMap(network, shapes[-1], example), shapes[-1][1:]
+    try:
+        maps = _map_shapes(trace(network, training=False, example=example), network, example)
+        shape = maps[_last_at(maps, size, stride)]
+        return FeatureMap(network, shape, example), shape[1:]
+    except Untraceable:
+        outputs = layer_outputs(network, example)
+        call = _last_at(outputs, size, stride)
+        return StoppedEarly(network, call, example), outputs[call][1:]
+
+
+def _last_at(maps: Mapping[Place, torch.Size], size: tuple[int, int], stride: int | None) -> Place:
+    """Return the place of the last map that has several positions, and this stride if one is given."""
+    for place, shape in reversed(list(maps.items())):
+        has_stride = stride is None or round(size[0] / shape[2]) == round(size[1] / shape[3]) == stride
+        if shape[2:].numel() > 1 and has_stride:
+            return place
+    raise UserError(f"the backbone has no feature map{f' at head.stride={stride}' if stride else ''}")

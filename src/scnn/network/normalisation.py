@@ -32,6 +32,13 @@ class NormSettings:
         training = layer.training or layer.running_mean is None
         return cls(layer.running_mean, layer.running_var, layer.weight, layer.bias, training, momentum, layer.eps)
 
+    def scale_and_shift(self, centre: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the map of each channel that the norm is, for these statistics."""
+        scale = torch.rsqrt(variance + self.eps)
+        if self.weight is not None:
+            scale = scale * self.weight
+        return scale, -centre * scale if self.bias is None else self.bias - centre * scale
+
 
 class _SumOverProcesses(torch.autograd.Function):
     @staticmethod
@@ -68,10 +75,7 @@ def batch_norm(form: Canonical, settings: NormSettings, synchronised: bool) -> C
     centre, variance = settings.running_mean, settings.running_var
     if settings.training or centre is None or variance is None:
         centre, variance = _update_statistics(form, settings, synchronised)
-    scale = torch.rsqrt(variance + settings.eps)
-    if settings.weight is not None:
-        scale = scale * settings.weight
-    shift = -centre * scale if settings.bias is None else settings.bias - centre * scale
+    scale, shift = settings.scale_and_shift(centre, variance)
     return form.affine(_per_channel(scale, form), _per_channel(shift, form))
 
 

@@ -1,18 +1,17 @@
 """An ordinary network as a graph of operations without side effects."""
 
 import inspect
-import operator
 import re
-from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import fx, nn
+from torch.utils._pytree import tree_flatten
 
 from scnn.errors import UserError, first_line
+from scnn.network.proxies import IN_PLACE_OPERATORS, ExampleTracer
 from scnn.network.registry import user_rules
 
-IN_PLACE_OPERATORS = (operator.iadd, operator.isub, operator.imul, operator.itruediv)
 # Operations that ask about a tensor without reading its values.
 QUERIES = {"size", "dim", "numel", "new_empty", "new_zeros", "new_ones", "new_full", "zeros_like", "ones_like"}
 SPLITS = {"chunk", "split", "unbind", "tensor_split"}
@@ -22,30 +21,19 @@ VIEWS |= {"expand", "expand_as", "as_strided", "diagonal", "unfold", "contiguous
 ATTRIBUTES = {"shape", "ndim", "dtype", "device"}
 
 
-def _recorded(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda self, other: self.tracer.create_proxy("call_function", function, (self, other), {})
-
-
 def _is_torchs_own(layer: nn.Module) -> bool:
     return str(type(layer).forward.__module__).startswith("torch.nn.")
 
 
-class _Proxy(fx.Proxy):
-    """Records `+=` as such: fx's own proxy turns it into `+`, and other names for the tensor miss the change."""
-
-    __iadd__, __isub__, __imul__, __itruediv__ = map(_recorded, IN_PLACE_OPERATORS)
+class Untraceable(UserError):
+    """A network has no graph. It can still run as it is, one frame at a time."""
 
 
-class _Tracer(fx.Tracer):
-    proxy_buffer_attributes = True  # or tracing would step a norm layer's counters
-
-    def __init__(self, rule: str | None) -> None:
+class _Tracer(ExampleTracer):
+    def __init__(self, rule: str | None, example: torch.Tensor | None) -> None:
         # Only the moments rule has to look inside a layer whose own rule is for another.
         self.whole = {layer for layer, for_rule in user_rules if rule in (for_rule, None, "projection")}
-        super().__init__(autowrap_functions=tuple(filter(inspect.isfunction, self.whole)))
-
-    def proxy(self, node: fx.Node) -> fx.Proxy:
-        return _Proxy(node, self)
+        super().__init__(example, autowrap_functions=tuple(filter(inspect.isfunction, self.whole)))
 
     def is_leaf_module(self, module: nn.Module, name: str) -> bool:
         return type(module) in self.whole or (_is_torchs_own(module) and not isinstance(module, nn.Sequential))
@@ -59,26 +47,32 @@ class _Holder(nn.Module):
         self.network = network
 
     def forward(self, frames: torch.Tensor) -> Any:
-        return self.network(frames)
+        outputs, self.structure = tree_flatten(self.network(frames))
+        return outputs[0] if self.structure.is_leaf() else outputs
 
 
-def trace(network: nn.Module, *, training: bool, rule: str | None = None) -> fx.GraphModule:
-    """Trace the network's graph in one mode. The graph holds the network's own layers."""
+def trace(
+    network: nn.Module, *, training: bool, rule: str | None = None, example: torch.Tensor | None = None
+) -> fx.GraphModule:
+    """Trace the network's graph in one mode. The graph holds the network's own layers.
+
+    The example [B, C, H, W] decides the branches that depend on sizes. If the network returns containers, the graph
+    returns a list of their contents, and `meta["structure"]` says how to put them together again.
+    """
     modes = {module: module.training for module in network.modules()}
-    holder = _Holder(network)
+    holder, tracer = _Holder(network), _Tracer(rule, example)
     try:
         for module in modes:
             module.training = training
-        graph = _Tracer(rule).trace(holder)
+        graph = tracer.trace(holder)
     except Exception as error:
-        raise UserError(
-            f"cannot trace {type(network).__name__}: {first_line(error)}. Remove control flow that depends on "
-            "tensors, or move it into a layer with a rule from scnn.register_rule"
-        ) from error
+        place = _place(next(reversed(tracer.module_stack.values()), ("",))[0])
+        raise Untraceable(f"cannot trace {type(network).__name__}{place}: {first_line(error)}") from error
     finally:
         for module, mode in modes.items():
             module.training = mode
     traced = fx.GraphModule(holder, graph)
+    traced.meta["structure"] = holder.structure
     _follow_mutations(traced, training)
     traced.recompile()
     return traced
@@ -108,8 +102,13 @@ def operation_name(traced: fx.GraphModule, node: fx.Node) -> str:
 def describe(traced: fx.GraphModule, node: fx.Node) -> str:
     """Name a node and its place in the network, for a message."""
     stack = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
-    path = re.sub(r"^(network(\.|$))+", "", stack[-1]) if stack else ""
-    return operation_name(traced, node) + (f" at '{path}'" if path else "")
+    return operation_name(traced, node) + _place(stack[-1] if stack else "")
+
+
+def _place(path: str) -> str:
+    """Write a module's path for a message, without the names of our own wrappers."""
+    path = re.sub(r"^(network(\.|$))+", "", path)
+    return f" at '{path}'" if path else ""
 
 
 def is_query(traced: fx.GraphModule, node: fx.Node) -> bool:
@@ -143,13 +142,13 @@ def _follow_mutations(traced: fx.GraphModule, training: bool) -> None:
     order = {node: index for index, node in enumerate(traced.graph.nodes)}
     for node, index in order.items():
         if "out" in node.kwargs:
-            raise UserError(f"{describe(traced, node)} writes into out=; use its result instead")
+            raise Untraceable(f"{describe(traced, node)} writes into out=; use its result instead")
         if mutates(traced, node) and isinstance(mutated := node.args[0], fx.Node) and node in dependent:
             for user in [user for user in mutated.users if order[user] > index]:
                 user.replace_input_with(mutated, node)
             for alias in _aliases(traced, mutated, {node}):
                 if any(order[user] > index > order[alias] and not is_query(traced, user) for user in alias.users):
-                    raise UserError(
+                    raise Untraceable(
                         f"{describe(traced, node)} changes a tensor in place while another view of it is still in use. "
                         "Write it without the in-place operation, with torch.cat for a slice"
                     )

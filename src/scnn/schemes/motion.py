@@ -11,7 +11,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
+from scnn.errors import UserError
+
 CELL = 8  # pixels to a side
+WIDEST_MARGIN = 1024
 DENSE_SHARE = 0.5  # of a snippet's cells. If more of them move, whole frames are as fast to compute
 SPATIAL_FUNCTIONS = ("conv2d", "max_pool2d", "avg_pool2d")  # those that would spread the motion to further places
 
@@ -19,8 +22,15 @@ SPATIAL_FUNCTIONS = ("conv2d", "max_pool2d", "avg_pool2d")  # those that would s
 class MotionTest(NamedTuple):
     """What counts as moving."""
 
-    threshold: int  # a cell moves if a colour of one of its pixels is more than so many levels from the background's
+    threshold: float  # a cell moves if a colour of one of its pixels is more than so many levels from the background's
     margin: int  # so many cells around a moving one count as moving too
+
+
+def require_motion_test(threshold: object, margin: object, prefix: str = "") -> None:
+    """Refuse a user's threshold or margin that is out of range. `prefix` goes before its name in the message."""
+    for name, value, least, most in (("threshold", threshold, -1, 255), ("margin", margin, 0, WIDEST_MARGIN)):
+        if not (type(value) is int and least <= value <= most):
+            raise UserError(f"{prefix}{name} must be a whole number from {least} to {most}, not {value!r}")
 
 
 class Cells(NamedTuple):

@@ -8,16 +8,23 @@ import torch
 from torch import Tensor, nn
 from typing_extensions import override
 
-from scnn.errors import UserError, require_range
+from scnn.errors import require_range
 from scnn.schemes.base import Multiplications, Search
 from scnn.schemes.change import mean_of
-from scnn.schemes.motion import CELL, MotionTest, SparseSnippets, keeps_places, median_of, moving_cells
+from scnn.schemes.motion import (
+    CELL,
+    MotionTest,
+    SparseSnippets,
+    keeps_places,
+    median_of,
+    moving_cells,
+    require_motion_test,
+)
 from scnn.schemes.snippet import Snippet
 
 CAUTIOUS = MotionTest(threshold=5, margin=2)  # for weights that validation has chosen nothing for
 THRESHOLDS = (2, 3, 4, 5, 6, 8, 12, 16, 20, 24, 32)
 MARGINS = (2, 1)
-WIDEST_MARGIN = 1024
 
 
 class Sparse(Snippet):
@@ -41,14 +48,12 @@ class Sparse(Snippet):
         input: str = "rgb",
     ) -> None:
         super().__init__(m=None, N=N, input=input)
-        for name, value, least, most in (("threshold", threshold, -1, 255), ("margin", margin, 0, WIDEST_MARGIN)):
-            if value is not None and not (type(value) is int and least <= value <= most):
-                raise UserError(f"scheme.{name} must be null or a whole number from {least} to {most}, not {value!r}")
         require_range("scheme.tolerance", tolerance, 0, 100)
         self.threshold, self.margin, self.tolerance = threshold, margin, tolerance
         self.motion = MotionTest(
             CAUTIOUS.threshold if threshold is None else threshold, CAUTIOUS.margin if margin is None else margin
         )
+        require_motion_test(*self.motion, prefix="scheme.")
         self.span, self.ceiling = N, float(N)  # if nothing moves, the background is all that is computed
         self.unused_arguments = ()
 

@@ -1,4 +1,4 @@
-// From uint8 snippets to their median, their sum and their moving cells, as schemes/motion.py defines them.
+// From snippets to their median, their sum and their moving cells, as schemes/motion.py defines them.
 #include "sparse.h"
 
 // The pairs that Batcher's odd-even merge sort compares. The compiler drops those that the median does not need.
@@ -19,13 +19,13 @@ struct SortingNetwork {
 constexpr SortingNetwork NETWORK;
 
 typedef unsigned char Byte;
-typedef Byte Bytes __attribute__((vector_size(BYTES), aligned(1), may_alias));
-typedef unsigned short Sums __attribute__((vector_size(2 * BYTES), aligned(2), may_alias));
+typedef Pixel Pixels __attribute__((vector_size(AT_ONCE * sizeof(Pixel)), aligned(1), may_alias));
+typedef unsigned short Sums __attribute__((vector_size(2 * AT_ONCE), aligned(2), may_alias));
 
-// Takes BYTES values of each frame, which lie `size` apart. `farthest` keeps their largest distances from the median.
-INLINE void compare(const Byte* frames, long long size, Byte* median, unsigned short* total, Byte* farthest, int pitch) {
-    Bytes values[SPAN], sorted[SPAN];
-    UNROLL for (int n = 0; n < SPAN; n++) sorted[n] = values[n] = *(const Bytes*)(frames + n * size);
+// Takes AT_ONCE values of each frame, which lie `size` apart. `farthest` keeps their largest distances from the median.
+INLINE void compare(const Pixel* frames, long long size, Pixel* median, unsigned short* total, Pixel* farthest, int pitch) {
+    Pixels values[SPAN], sorted[SPAN];
+    UNROLL for (int n = 0; n < SPAN; n++) sorted[n] = values[n] = *(const Pixels*)(frames + n * size);
     if (GAIN) {
         Sums sum = {};
         UNROLL for (int n = 0; n < SPAN; n++) sum += __builtin_convertvector(values[n], Sums);
@@ -33,14 +33,14 @@ INLINE void compare(const Byte* frames, long long size, Byte* median, unsigned s
     }
 #pragma GCC unroll 256
     for (int pair = 0; pair < NETWORK.count; pair++) {
-        const Bytes a = sorted[NETWORK.low[pair]], b = sorted[NETWORK.high[pair]];
+        const Pixels a = sorted[NETWORK.low[pair]], b = sorted[NETWORK.high[pair]];
         sorted[NETWORK.low[pair]] = a < b ? a : b;
         sorted[NETWORK.high[pair]] = a < b ? b : a;
     }
-    const Bytes middle = *(Bytes*)median = sorted[(SPAN - 1) / 2];
+    const Pixels middle = *(Pixels*)median = sorted[(SPAN - 1) / 2];
     UNROLL for (int n = 0; n < SPAN; n++) {
-        const Bytes distance = (values[n] < middle ? middle : values[n]) - (values[n] < middle ? values[n] : middle);
-        Bytes& kept = *(Bytes*)(farthest + n * pitch);
+        const Pixels distance = (values[n] < middle ? middle : values[n]) - (values[n] < middle ? values[n] : middle);
+        Pixels& kept = *(Pixels*)(farthest + n * pitch);
         kept = distance > kept ? distance : kept;
     }
 }
@@ -49,21 +49,22 @@ INLINE void compare(const Byte* frames, long long size, Byte* median, unsigned s
 static void mark_cells(const SparseArguments& a, int snippet, int cell_row) {
     const int values = 3 * a.input_width, pitch = 3 * CELL * a.cell_columns;
     const long long size = (long long)a.input_height * values;
-    Byte farthest[SPAN * pitch];
+    Pixel farthest[SPAN * pitch];
     memset(farthest, 0, sizeof farthest);
     for (int y = cell_row * CELL; y < least((cell_row + 1) * CELL, a.input_height); y++)
-        for (int i = 0; i < values; i += BYTES) {
-            const int x = least(i, values - BYTES);  // the last step overlaps the one before
+        for (int i = 0; i < values; i += AT_ONCE) {
+            const int x = least(i, values - AT_ONCE);  // the last step overlaps the one before
             const long long in_image = (long long)y * values + x, at = snippet * size + in_image;
             compare(a.frames + snippet * SPAN * size + in_image, size, a.median + at, a.total + at, farthest + x, pitch);
         }
-    const int threshold = a.threshold;
-    for (int i = 0; i < SPAN * pitch; i++) farthest[i] = farthest[i] > threshold;
+    const Level threshold = a.threshold;
+    Byte is_far[SPAN * pitch];
+    for (int i = 0; i < SPAN * pitch; i++) is_far[i] = farthest[i] > threshold;
     for (int n = 0; n < SPAN; n++) {
         Byte* const marks = a.cells + ((snippet * SPAN + n) * a.cell_rows + cell_row) * a.cell_columns;
         for (int column = 0, columns = a.cell_columns; column < columns; column++) {
             unsigned long long words[3 * CELL / 8], any = 0;
-            memcpy(words, farthest + n * pitch + 3 * CELL * column, sizeof words);
+            memcpy(words, is_far + n * pitch + 3 * CELL * column, sizeof words);
             for (const auto word : words) any |= word;
             marks[column] = any != 0;
         }

@@ -1,9 +1,17 @@
 // What the kernels of `scheme=sparse` share. engine/sparse/layout.py explains tables, places and neighbours.
 
+#if FLOAT_PIXELS  // as a user's own model takes them
+typedef float Pixel;
+typedef float Level;
+#else
+typedef unsigned char Pixel;
+typedef int Level;
+#endif
+
 // Mirrored by Arguments in sparse/arguments.py. An image is a snippet's background or one of its frames.
 struct SparseArguments {
-    const unsigned char* frames;  // [snippets, span, input_height, input_width, 3]
-    unsigned char* median;        // [snippets, input_height, input_width, 3]
+    const Pixel* frames;          // [snippets, span, input_height, input_width, 3]
+    Pixel* median;                // [snippets, input_height, input_width, 3]
     unsigned short* total;        // the same for the frames' sum
     unsigned char* cells;         // [snippets, span, cell_rows, cell_columns]
     int* index;                   // [images, height, width] of a map: each place's row
@@ -18,7 +26,8 @@ struct SparseArguments {
     const float* shift;
     void* output;
     int span, rows, channels, height, width, input_channels, input_height, input_width, cell_rows, cell_columns;
-    int threshold, margin;
+    int margin;
+    float threshold;
 };
 
 // Rows of a table whose places lie side by side.

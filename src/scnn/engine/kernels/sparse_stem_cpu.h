@@ -1,4 +1,4 @@
-// The first convolution, straight from the uint8 frames, so that only the pixels under its windows are normalised.
+// The first convolution, straight from the frames, so that only the pixels under its windows are normalised.
 //
 // A tap is one line of a window: KERNEL pixels of three colours. With a GAIN, the lines of change follow as more taps.
 #define UNROLL_WORDS UNROLL
@@ -11,7 +11,7 @@ constexpr int SLACK = 48;                                            // for what
 constexpr int PITCH = CHUNK * 3 * (KERNEL > STEP ? KERNEL : STEP) + SLACK;  // the values of one line of a chunk
 
 // Writes `count` pixels from `pixels` on, and perhaps some values beyond. `totals` are the sums of their snippet.
-INLINE void normalise(const SparseArguments& a, const unsigned char* pixels, const unsigned short* totals, int count,
+INLINE void normalise(const SparseArguments& a, const Pixel* pixels, const unsigned short* totals, int count,
                       Stored* line) {
     for (int i = 0, colour = 0; i < 3 * count; i += LANES, colour = (colour + LANES) % 3) {
         const Vector values = load(pixels + i), scale = load(a.scale + colour);
@@ -29,10 +29,10 @@ INLINE void clear(Stored* line, int count) {
 }
 
 // Fills each line with the pixels under a run's windows, padded with zeros. Returns how many pixels that is.
-INLINE int gather(const SparseArguments& a, Run run, Stored* lines, const unsigned char* end_of_frames) {
+INLINE int gather(const SparseArguments& a, Run run, Stored* lines, const Pixel* end_of_frames) {
     const int snippet = run.image / (1 + a.span), frame = run.image % (1 + a.span) - 1;
     const long long size = 3LL * a.input_height * a.input_width;
-    const unsigned char* image = frame < 0 ? a.median + snippet * size : a.frames + (snippet * a.span + frame) * size;
+    const Pixel* image = frame < 0 ? a.median + snippet * size : a.frames + (snippet * a.span + frame) * size;
     const int left = run.x * STEP - CONV_PADDING, count = (run.length - 1) * STEP + KERNEL;
     const int first = least(count, most(0, -left)), last = most(first, least(count, a.input_width - left));
     for (int down = 0; down < KERNEL; down++) {
@@ -43,10 +43,10 @@ INLINE int gather(const SparseArguments& a, Run run, Stored* lines, const unsign
             continue;
         }
         const long long offset = 3LL * (y * a.input_width + left + first);
-        const unsigned char* pixels = image + offset;
-        unsigned char copy[PITCH];  // the frames are the caller's, so nothing beyond their end may be read
+        const Pixel* pixels = image + offset;
+        Pixel copy[PITCH];  // the frames are the caller's, so nothing beyond their end may be read
         const bool is_near_the_end = frame >= 0 && pixels + 3 * count + LANES > end_of_frames;
-        if (is_near_the_end) pixels = (unsigned char*)memcpy(copy, pixels, 3 * (last - first));
+        if (is_near_the_end) pixels = (Pixel*)memcpy(memset(copy, 0, sizeof copy), pixels, 3 * (last - first) * sizeof(Pixel));
         clear(line, first);
         normalise(a, pixels, a.total + snippet * size + offset, last - first, line + 3 * first);
         clear(line + 3 * last, count - last);
@@ -58,7 +58,7 @@ extern "C" void kernel(const SparseArguments* given, int snippets, int, int thre
 #pragma omp parallel num_threads(threads)
     {
         const SparseArguments a = *given;
-        const unsigned char* end_of_frames = a.frames + 3LL * snippets * a.span * a.input_height * a.input_width;
+        const Pixel* end_of_frames = a.frames + 3LL * snippets * a.span * a.input_height * a.input_width;
         alignas(64) Stored lines[TAPS * PITCH] = {};
 #pragma omp for schedule(static) nowait
         for (int first = 0; first < a.rows; first += CHUNK) {

@@ -6,9 +6,7 @@ from torch import Tensor
 
 # The fields of SparseArguments in kernels/sparse.h, in their order.
 TENSORS = "frames median total cells index places neighbours input zeros residual weights bias scale shift output"
-SIZES = (
-    "span rows channels height width input_channels input_height input_width cell_rows cell_columns threshold margin"
-)
+SIZES = "span rows channels height width input_channels input_height input_width cell_rows cell_columns margin"
 
 
 class Arguments(ctypes.Structure):
@@ -17,6 +15,7 @@ class Arguments(ctypes.Structure):
     _fields_ = [
         *((name, ctypes.c_void_p) for name in TENSORS.split()),
         *((name, ctypes.c_int) for name in SIZES.split()),
+        ("threshold", ctypes.c_float),
     ]
 
 

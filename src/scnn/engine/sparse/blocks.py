@@ -103,9 +103,17 @@ class Convolution(nn.Module):
 
 
 class Stem(nn.Module):
-    """The first convolution, which takes uint8 frames and normalises them as `scale * pixels + shift`."""
+    """The first convolution, which takes frames and normalises them as `scale * pixels + shift`."""
 
-    def __init__(self, layer: nn.Conv2d, epilogue: Epilogue, scale: Tensor, shift: Tensor, change_gain: int) -> None:
+    def __init__(
+        self,
+        layer: nn.Conv2d,
+        epilogue: Epilogue,
+        scale: Tensor,
+        shift: Tensor,
+        change_gain: int,
+        pixel_type: torch.dtype,
+    ) -> None:
         super().__init__()
         window = window_of(layer)
         assert window is not None
@@ -115,7 +123,7 @@ class Stem(nn.Module):
         by_line = by_colour.permute(0, 4, 2, 1, 3).flatten(1, 2)
         self.tensors = {"weights": direct.in_reading_order(by_line, constants), "bias": epilogue.bias}
         self.tensors |= {"scale": scale.flatten().repeat(16), "shift": shift.flatten().repeat(16)}
-        constants |= window.constants | epilogue.constants
+        constants |= window.constants | epilogue.constants | {"FLOAT_PIXELS": pixel_type.is_floating_point}
         self.kernel = epilogue.kernels.kernel("sparse_stem_cpu", GAIN=change_gain, **constants)
 
     def forward(self, motion: Motion, layout: Layout) -> Table:

@@ -9,13 +9,13 @@ import torch
 from torch import Tensor, nn
 
 from scnn.engine import pipelines
-from scnn.engine.fusion import fold
+from scnn.engine.folding import fold
 from scnn.engine.operations import Kernels
 from scnn.engine.sparse.blocks import Stem
 from scnn.engine.sparse.layout import Layout
-from scnn.engine.sparse.motion import Motion, MotionFinder
+from scnn.engine.sparse.motion import Motion, find_motion
 from scnn.engine.sparse.rewriting import rewrite
-from scnn.engine.sparse.table import Table, has_rows, materialise
+from scnn.engine.sparse.table import has_rows, materialise, without_backgrounds
 from scnn.model.detector import Detector, Forward
 from scnn.schemes.motion import SparseSnippets, keeps_places
 
@@ -33,14 +33,17 @@ class _Stages:
         scheme, spec, encoding = detector.scheme, detector.spec, detector.scheme.kernel_encoding
         assert scheme.motion is not None and encoding is not None
         self.detector, self.kernels = detector, Kernels(1, 0, False, detector.device, dtype, cache)
-        self.find_motion = MotionFinder(self.kernels, scheme.span, spec.width, scheme.motion, encoding.change_gain)
+        self.find_motion = partial(
+            find_motion, kernels=self.kernels, test=scheme.motion, change_gain=encoding.change_gain
+        )
 
         is_first_sparse = keeps_places(getattr(detector.head, "first", None))
         network = pipelines.fusable(detector) if is_first_sparse else nn.Sequential(detector.backbone)
         self.has_first_layer = len(network) > 1
         scale, shift = detector.pixel_scale, detector.pixel_shift
-        stem_for = partial(Stem, scale=scale, shift=shift, change_gain=encoding.change_gain)
-        self.network = rewrite(fold(network, None), self.kernels, detector.example_image(), stem_for)
+        stem_for = partial(Stem, scale=scale, shift=shift, change_gain=encoding.change_gain, pixel_type=torch.uint8)
+        example = detector.example_image()
+        self.network = rewrite(fold(network, None, example), self.kernels, example, stem_for)
         self.dense = pipelines.fused(detector.variant(spec.baseline), dtype, cache)
 
     def features(self, motion: Motion) -> list[Tensor]:
@@ -64,8 +67,7 @@ class _Stages:
             given = self.detector.stages.encode(motion.frames.movedim(-1, 2)).maps.to(self.kernels.dtype)
         maps = self.network.graph(given, Layout(motion.cells, self.kernels)).float()
         if self.has_first_layer:  # which is a convolution, and so has given a table
-            frames_index = maps.row_index.unflatten(0, (len(motion.frames), -1))[:, 1:].flatten(0, 1)
-            return Table.of(maps.rows, frames_index)
+            return without_backgrounds(maps, len(motion.frames))
         return self.detector.stages.spread(SparseSnippets(materialise(maps), motion.cells))
 
     def head(self, parts: list[Tensor]) -> Tensor:

@@ -26,8 +26,8 @@ def rewrite(
     traced: fx.GraphModule, kernels: Kernels, example: Tensor, stem_for: Callable[[nn.Conv2d, Epilogue], nn.Module]
 ) -> SparseNetwork:
     """Replace each chain that our kernels can run by a block. The example shows the maps' shapes."""
-    pixels, chains, dependent = input_of(traced), find_chains(traced, example), frame_dependent(traced)
-    shapes = shapes_of(traced, example)
+    pixels, shapes, dependent = input_of(traced), shapes_of(traced, example), frame_dependent(traced)
+    chains = find_chains(traced, shapes)
     chains = [chain for chain in chains if shapes[chain.nodes[0]][:-3] == example.shape[:1]]  # a map for each image
     readers = [chain for chain in chains if list(pixels.users) == chain.nodes[:1]]
     stem = next((chain for chain in readers if blocks.suits_stem(chain.layer) and not chain.residual), None)

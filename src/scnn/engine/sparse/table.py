@@ -67,6 +67,15 @@ def materialise(value: Any) -> Any:
     return value.whole
 
 
+def without_backgrounds(maps: Tensor, snippets: int) -> Tensor:
+    """Drop the first image of each snippet, which is its background. A table stays a table."""
+
+    def frames_of(images: Tensor) -> Tensor:
+        return images.unflatten(0, (snippets, -1))[:, 1:].flatten(0, 1)
+
+    return Table.of(maps.rows, frames_of(maps.row_index)) if has_rows(maps) else frames_of(materialise(maps))
+
+
 def _name_of(function: Any) -> str:
     """An attribute such as `shape` arrives as the `__get__` method of its descriptor."""
     named = function.__self__ if function.__name__ == "__get__" else function

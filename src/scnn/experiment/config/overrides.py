@@ -16,7 +16,7 @@ from scnn.errors import UserError, first_line
 
 # Hydra's grammar refuses accents, brackets and equals signs unless they are quoted, and the shell has eaten the quotes.
 SWEPT_PATH_KEYS = ("init", "data.root", "data.split", "backbone.weights")
-PATH_KEYS = ("outputs", "out", "checkpoint", "source", "labels_out", *SWEPT_PATH_KEYS)
+PATH_KEYS = ("outputs", "out", "checkpoint", "model", "source", "labels_out", *SWEPT_PATH_KEYS)
 MOST_JOBS = 2000
 
 

@@ -1,0 +1,143 @@
+"""A user's own model, with its frames sharing the work."""
+
+import copy
+
+import pytest
+import torch
+from networks import Awkward, Library, Moody, moving_squares, relative_error
+from torch import nn
+from torch.utils._pytree import tree_leaves, tree_structure
+
+import scnn
+from scnn.engine.hardware import has_bfloat16
+
+EXACT = [{"threshold": -1}, {"scheme": "snippet", "m": 3}, {"scheme": "snippet", "m": None}]
+
+
+class Finder(nn.Module):
+    """It normalises its input, and gives a different number of answers for each frame."""
+
+    def __init__(self):
+        super().__init__()
+        self.backbone, self.score = Library(), nn.Linear(16, 1)
+
+    def forward(self, frames, least=0.0):
+        maps = self.backbone((frames - 0.4) / 0.2)
+        scores = self.score(maps["coarse"].view(len(frames), 16, -1).mT)[..., 0]
+        return [
+            {"scores": row[row > row.mean() + least], "fine": fine}
+            for row, fine in zip(scores, maps["fine"], strict=True)
+        ]
+
+
+class Mixing(nn.Conv2d):
+    def forward(self, frames):
+        maps = super().forward(frames)
+        return nn.functional.conv2d((maps + maps.roll(1, 0)), self.weight)
+
+
+@pytest.fixture
+def frames():
+    return moving_squares(1, 10, 78, 94)[0].contiguous() / 255
+
+
+@pytest.fixture
+def accelerate(frames, cache):
+    return lambda model, **settings: scnn.accelerate(model, frames[:1], **{"N": 4, "cache": cache} | settings)
+
+
+def largest_error(found, wanted):
+    assert tree_structure(found) == tree_structure(wanted)
+    return max(map(relative_error, tree_leaves(found), tree_leaves(wanted)))
+
+
+@pytest.mark.parametrize("engine", ["compiled", "eager"])
+@pytest.mark.parametrize("settings", EXACT, ids=str)
+def test_without_a_loss_it_gives_what_the_model_gives(settings, engine, accelerate, frames):
+    model = Finder().eval()
+    fast = accelerate(model, engine=engine, **settings)
+    assert fast.part == "backbone"
+    for given in (frames, frames[:4], frames[:3], frames[:1], frames[..., :40, :57]):
+        assert largest_error(fast(given, least=0.01), model(given, least=0.01)) < 1e-4
+
+
+@pytest.mark.parametrize("kind", [Library, Awkward])
+def test_the_sparse_kernels_equal_the_reference(kind, accelerate, frames):
+    model = kind().eval()
+    fast, reference = (accelerate(model, margin=0, engine=engine) for engine in ("compiled", "eager"))
+    for given in (frames, frames[:3]):
+        assert largest_error(fast(given), reference(given)) < 1e-4
+    assert largest_error(fast(frames), model(frames)) > 1e-4
+
+
+def test_the_threshold_does_not_depend_on_the_normalisation(accelerate, frames):
+    model = nn.Sequential(nn.Conv2d(3, 16, 3, 2, 1, bias=False))
+    fast, still = accelerate(model, threshold=20), frames[:1].repeat(4, 1, 1, 1)
+    still[..., 0, :2] = torch.tensor([0.0, 1.0])
+    for levels, is_seen in ((15, False), (25, True)):
+        changed = still.clone()
+        changed[2, :, 40, 40] += levels / 255
+        for scale in (1, 255):
+            assert relative_error(fast(scale * changed), model(scale * (changed if is_seen else still))) < 1e-5
+
+
+def test_the_model_is_left_as_it_is(accelerate, frames, capsys):
+    model = Finder()
+    before = copy.deepcopy(model)
+    fast = accelerate(model, threshold=-1)
+    with torch.inference_mode():
+        found = fast.train()(frames)
+    torch.testing.assert_close(model.state_dict(), before.state_dict(), rtol=0, atol=0)
+    assert all(layer.training and "forward" not in vars(layer) for layer in model.modules())
+    assert all(weight.requires_grad for weight in model.parameters())
+    assert largest_error(found, model.eval()(frames)) < 1e-4
+    assert 0 < fast.time_share <= 1 and f"'backbone', which take {fast.time_share:.0%}" in capsys.readouterr().err
+
+
+def test_a_classifiers_last_layers_stay_with_each_frame(accelerate, frames):
+    convolution, head = nn.Conv2d(3, 16, 3, 2, 1), [nn.AdaptiveMaxPool2d(1), nn.Flatten(), nn.Linear(16, 5), nn.Tanh()]
+    fast = accelerate(nn.Sequential(convolution, *head), scheme="snippet", m=1, part="", engine="eager")
+    of_one_source = scnn.extract(frames[None, :4], 1).unmix()[0]
+    assert relative_error(fast(frames[:4]), nn.Sequential(convolution, *head)(of_one_source)) < 1e-5
+
+
+def test_a_part_is_traced_for_each_value_of_its_other_arguments(accelerate, frames):
+    model = Library().eval()
+    fast = accelerate(model, threshold=-1, engine="eager")
+    assert largest_error(fast(frames, with_fine=False), model(frames, with_fine=False)) < 1e-4
+
+
+def test_a_smaller_part_is_taken_where_the_whole_cannot_be_traced(accelerate, frames):
+    model = Moody()
+    fast = accelerate(model, threshold=-1, engine="eager")
+    assert fast.part == "first" and "Not the whole model: cannot trace Moody" in fast.summary
+    assert relative_error(fast(frames), model(frames)) < 1e-4
+
+
+@pytest.mark.skipif(not has_bfloat16(torch.device("cpu")), reason="this processor has no bfloat16")
+@pytest.mark.parametrize("dtype,precision", [(torch.float32, "bfloat16"), (torch.bfloat16, None)])
+def test_bfloat16_keeps_the_models_dtype(dtype, precision, accelerate, frames, cache):
+    model = Library().eval()
+    wanted = accelerate(model, engine="eager")(frames)
+    found = scnn.accelerate(model.to(dtype), frames.to(dtype), N=4, precision=precision, cache=cache)(frames.to(dtype))
+    assert found["fine"].dtype == dtype and 1e-4 < largest_error(found, wanted) < 0.03
+
+
+@pytest.mark.parametrize(
+    "build,settings,message",
+    [
+        (lambda: Mixing(3, 3, 3), {}, "may mix the frames"),
+        (nn.ReLU, {}, "no module of the model takes the frames"),
+        (lambda: nn.Conv2d(1, 4, 3), {}, r"cannot run on the example \[2, 3, 78, 94\]"),
+        (Moody, {"part": ""}, "values of the pixels"),
+        (Finder, {"part": "score"}, "These are: '', 'backbone', 'backbone.stem'"),
+        (Finder, {"m": 2}, "has no m; it takes threshold, margin, N"),
+        (Finder, {"scheme": "snippet", "m": 4}, "m must be from 1 to N - 1 = 3"),
+        (Finder, {"margin": -1}, "margin must be a whole number"),
+        (Finder, {"N": 64}, "N must be"),
+        (Finder, {"precision": "int8"}, "precision must be one of"),
+    ],
+)
+def test_mistakes_are_named(build, settings, message, accelerate):
+    with pytest.raises(scnn.UserError, match=message):
+        accelerate(build(), **settings)
