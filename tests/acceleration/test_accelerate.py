@@ -30,6 +30,11 @@ class Finder(nn.Module):
         ]
 
 
+class Flat(nn.Module):
+    def forward(self, maps):
+        return maps.view(len(maps), -1)
+
+
 class Mixing(nn.Conv2d):
     def forward(self, frames):
         maps = super().forward(frames)
@@ -95,8 +100,9 @@ def test_the_model_is_left_as_it_is(accelerate, frames, capsys):
 
 
 def test_a_classifiers_last_layers_stay_with_each_frame(accelerate, frames):
-    convolution, head = nn.Conv2d(3, 16, 3, 2, 1), [nn.AdaptiveMaxPool2d(1), nn.Flatten(), nn.Linear(16, 5), nn.Tanh()]
+    convolution, head = nn.Conv2d(3, 16, 3, 2, 1), [nn.AdaptiveMaxPool2d(1), Flat(), nn.Linear(16, 5), nn.Tanh()]
     fast = accelerate(nn.Sequential(convolution, *head), scheme="snippet", m=1, part="", engine="eager")
+    assert "cannot trace" not in fast.summary
     of_one_source = scnn.extract(frames[None, :4], 1).unmix()[0]
     assert relative_error(fast(frames[:4]), nn.Sequential(convolution, *head)(of_one_source)) < 1e-5
 
@@ -112,6 +118,14 @@ def test_a_smaller_part_is_taken_where_the_whole_cannot_be_traced(accelerate, fr
     fast = accelerate(model, threshold=-1, engine="eager")
     assert fast.part == "first" and "Not the whole model: cannot trace Moody" in fast.summary
     assert relative_error(fast(frames), model(frames)) < 1e-4
+
+
+def test_the_layers_before_one_that_cannot_be_traced_are_shared(accelerate, frames):
+    model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.ReLU(), nn.Conv2d(8, 3, 3), Moody(), Flat())
+    fast = accelerate(model, scheme="snippet", m=1, engine="eager")
+    assert fast.part == "" and "cannot trace Sequential at '3': its control flow depends on the values" in fast.summary
+    shared = scnn.convert(model[:3])(scnn.extract(frames[None, :4], 1)).unmix()[0]
+    assert relative_error(fast(frames[:4]), model[3:](shared)) < 1e-5
 
 
 @pytest.mark.skipif(not has_bfloat16(torch.device("cpu")), reason="this processor has no bfloat16")

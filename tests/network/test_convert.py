@@ -174,7 +174,7 @@ def test_another_branch_than_the_examples_is_refused():
     "function,cause",
     [
         (lambda net, x: x if x.sum() > 0 else -x, "values of the pixels"),
-        (lambda net, x: x / len(x), "number of frames"),
+        (lambda net, x: x / int(x.shape[0]), "number of frames"),
         (lambda net, x: torch.stack([frame * 2 for frame in x]), "loops over the frames"),
     ],
 )

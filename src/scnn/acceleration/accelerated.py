@@ -87,7 +87,7 @@ class Accelerated(nn.Module):
         self.part = part.name
         self.time_share = min(1.0, _seconds(layers.graph, images) / _seconds(self.model, pair))
         taken = f"Sharing the convolutional layers of {part.title}, which take {self.time_share:.0%} of the time."
-        self.summary = " ".join([taken, *refusals, *sharing.warnings(layers.engine)])
+        self.summary = " ".join([taken, *refusals, *version.notes[:1], *sharing.warnings(layers.engine)])
         self.model.get_submodule(part.name).forward = self.shared
 
     def _first_that_converts(

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 from torch.utils._pytree import tree_leaves, tree_unflatten
 
 from scnn.acceleration.layers import Layers, RunSnippet, Sharing
@@ -15,7 +15,7 @@ from scnn.acceleration.splitting import split
 from scnn.engine.engine import Engine
 from scnn.engine.folding import copy_of
 from scnn.engine.runner import LARGEST_ERROR, relative_error
-from scnn.engine.sparse.table import materialise
+from scnn.engine.sparse.table import copy_last_maps
 from scnn.errors import UserError, require_choice
 from scnn.network.constants import fold_constants
 from scnn.network.tracing import Untraceable, trace
@@ -52,17 +52,32 @@ class _OnFrames(nn.Module):
         return self.network.forward(*args, **kwargs)  # its hooks have run by now
 
 
+def _trace_around_failures(
+    module: nn.Module, call: PartCall, example: Tensor
+) -> tuple[fx.GraphModule, list[nn.Module], list[str]]:
+    """Trace a module, and keep each layer that cannot be traced as one call. Return those layers, and the reasons."""
+    names, notes = list[str](), list[str]()
+    while True:
+        wrapped = _OnFrames(copy_of(module), call)  # a fresh copy, since a module may keep what passes through it
+        opaque = [wrapped.get_submodule(name) for name in names]
+        try:
+            return trace(wrapped, training=False, example=example, opaque=opaque), opaque, notes
+        except Untraceable as error:
+            reason = str(error).replace(_OnFrames.__name__, type(module).__name__)
+            if error.layer is None or error.layer in opaque:
+                raise Untraceable(reason) from error
+            names.append(next(name for name, layer in wrapped.named_modules() if layer is error.layer))
+            notes.append(f"A layer stays as it is, with all after it: {reason}.")
+
+
 class Specialised:
     """A module's graph for frames of one size, and for one value of its other arguments. It checks itself."""
 
     def __init__(self, module: nn.Module, call: PartCall, frames: Tensor, choice: EngineChoice) -> None:
         pair = torch.stack([frames[0], frames[-1].flip(1, 2)])
-        try:  # on a copy, since a module may keep what passes through it
-            traced = trace(_OnFrames(copy_of(module), call), training=False, example=pair)
-        except Untraceable as error:
-            raise Untraceable(str(error).replace(_OnFrames.__name__, type(module).__name__)) from error
+        traced, opaque, self.notes = _trace_around_failures(module, call, pair)
         fold_constants(traced, pair)
-        self.structure, (graph, self.rest) = traced.meta["structure"], split(traced, pair)
+        self.structure, (graph, self.rest) = traced.meta["structure"], split(traced, pair, opaque)
         self.runners: dict[Sharing, RunSnippet] = {}
 
         def run_one_by_one(images: Tensor) -> list[Tensor]:
@@ -99,7 +114,7 @@ class Specialised:
                 stop = min(start + sharing.N, count)
                 snippet = images[max(0, stop - sharing.N) : stop].float()
                 for output, maps in zip(outputs, run(snippet), strict=True):
-                    output[start:stop] = materialise(maps)[start - stop :]
+                    copy_last_maps(maps, into=output[start:stop])
         return outputs
 
 

@@ -1,13 +1,13 @@
 """Taking the convolutional layers out of a graph. What comes before and after them stays with each frame."""
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
-from torch import Tensor, fx
+from torch import Tensor, fx, nn
 
 from scnn.network.shapes import Shapes
-from scnn.network.tracing import Untraceable, frame_dependent, operation_name
+from scnn.network.tracing import Untraceable, frame_dependent, layer_of, operation_name
 
 
 class Split(NamedTuple):
@@ -17,8 +17,11 @@ class Split(NamedTuple):
     rest: fx.GraphModule  # takes a function that does the layers' work, and the graph's input
 
 
-def split(traced: fx.GraphModule, example: Tensor) -> Split:
-    """Split a graph whose constants are folded. The layers reach from its first convolution to its last."""
+def split(traced: fx.GraphModule, example: Tensor, opaque: Collection[nn.Module]) -> Split:
+    """Split a graph whose constants are folded. The layers reach from its first convolution to its last.
+
+    They stop before any of the `opaque` modules, and before a tensor whose first dimension is not the frames'.
+    """
     shapes, dependent = Shapes(traced, traced.graph, example), frame_dependent(traced)
     frame_shapes = {node: shape for node in dependent if (shape := shapes.of_one_frame(node)) is not None}
     convolutions = [
@@ -35,8 +38,14 @@ def split(traced: fx.GraphModule, example: Tensor) -> Split:
     if frame_shapes.get(entry, ())[:1] != (3,):
         entry = frames
 
-    reachable = _computed_from(entry)
+    def can_be_shared(node: fx.Node) -> bool:
+        regroups_frames = node in dependent and node not in frame_shapes and isinstance(shapes.values(node)[0], Tensor)
+        return not regroups_frames and layer_of(traced, node) not in opaque
+
+    reachable = _computed_from(entry, can_be_shared)
     ends = [node for node in convolutions if node in reachable]
+    if not ends:
+        raise Untraceable("a layer that cannot be traced comes before its first convolution")
     for end in ends:  # the list grows by each norm, sum and activation that follows
         followers = (user for user in end.users if user in reachable and user not in ends)
         ends.extend([user for user in followers if frame_shapes.get(user) == frame_shapes[end]])
@@ -46,11 +55,11 @@ def split(traced: fx.GraphModule, example: Tensor) -> Split:
     return Split(_layers(traced, entry, inner, exits), _rest(traced, entry, outer, exits))
 
 
-def _computed_from(entry: fx.Node) -> set[fx.Node]:
-    """Find the nodes that need nothing but the entry, parameters and buffers."""
+def _computed_from(entry: fx.Node, is_allowed: Callable[[fx.Node], bool]) -> set[fx.Node]:
+    """Find the allowed nodes that need nothing but each other, the entry, parameters and buffers."""
     found = {entry}
     for node in entry.graph.nodes:
-        if node.op not in ("placeholder", "output") and found.issuperset(node.all_input_nodes):
+        if node.op not in ("placeholder", "output") and is_allowed(node) and found.issuperset(node.all_input_nodes):
             found.add(node)
     return found
 

@@ -1,6 +1,7 @@
 """The stand-ins for tensors during tracing. Given an example, they can answer a network's questions about sizes."""
 
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -82,6 +83,26 @@ class ExampleTracer(fx.Tracer):
         if question != "len":
             self.create_proxy("call_function", require_same_answer, (proxy, question, answer), {})
         return answer
+
+    @contextmanager
+    def recording_len(self, network: nn.Module) -> Iterator[None]:
+        """Let `len(tensor)` stay symbolic in the files of the network's modules. Python's own must give a number."""
+
+        def length(value: Any) -> Any:
+            is_tensor = isinstance(value, _Proxy) and isinstance(self._values(value)[0], Tensor)
+            return value.size(0) if is_tensor else len(value)
+
+        files = {sys.modules.get(type(module).__module__) for module in network.modules()}
+        patched = [
+            vars(file) for file in files if file and not file.__name__.startswith("torch.") and "len" not in vars(file)
+        ]
+        for names in patched:
+            names["len"] = length
+        try:
+            yield
+        finally:
+            for names in patched:
+                del names["len"]
 
     def _values(self, proxy: fx.Proxy) -> list[Any]:
         if self.example is None:

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from collections.abc import Collection
 from typing import Any
 
 import torch
@@ -28,15 +29,20 @@ def _is_torchs_own(layer: nn.Module) -> bool:
 class Untraceable(UserError):
     """A network has no graph. It can still run as it is, one frame at a time."""
 
+    layer: nn.Module | None = None  # in which tracing failed, unless that was the network's own `forward`
+
 
 class _Tracer(ExampleTracer):
-    def __init__(self, rule: str | None, example: torch.Tensor | None) -> None:
+    def __init__(self, rule: str | None, example: torch.Tensor | None, opaque: Collection[nn.Module]) -> None:
+        self.opaque = opaque
         # Only the moments rule has to look inside a layer whose own rule is for another.
         self.whole = {layer for layer, for_rule in user_rules if rule in (for_rule, None, "projection")}
         super().__init__(example, autowrap_functions=tuple(filter(inspect.isfunction, self.whole)))
 
     def is_leaf_module(self, module: nn.Module, name: str) -> bool:
-        return type(module) in self.whole or (_is_torchs_own(module) and not isinstance(module, nn.Sequential))
+        if type(module) in self.whole or module in self.opaque:
+            return True
+        return _is_torchs_own(module) and not isinstance(module, nn.Sequential)
 
 
 class _Holder(nn.Module):
@@ -52,22 +58,31 @@ class _Holder(nn.Module):
 
 
 def trace(
-    network: nn.Module, *, training: bool, rule: str | None = None, example: torch.Tensor | None = None
+    network: nn.Module,
+    *,
+    training: bool,
+    rule: str | None = None,
+    example: torch.Tensor | None = None,
+    opaque: Collection[nn.Module] = (),
 ) -> fx.GraphModule:
     """Trace the network's graph in one mode. The graph holds the network's own layers.
 
     The example [B, C, H, W] decides the branches that depend on sizes. If the network returns containers, the graph
-    returns a list of their contents, and `meta["structure"]` says how to put them together again.
+    returns a list of their contents, and `meta["structure"]` says how to put them together again. Each
+    `opaque` layer stays one call.
     """
     modes = {module: module.training for module in network.modules()}
-    holder, tracer = _Holder(network), _Tracer(rule, example)
+    holder, tracer = _Holder(network), _Tracer(rule, example, opaque)
     try:
         for module in modes:
             module.training = training
-        graph = tracer.trace(holder)
+        with tracer.recording_len(network):
+            graph = tracer.trace(holder)
     except Exception as error:
-        place = _place(next(reversed(tracer.module_stack.values()), ("",))[0])
-        raise Untraceable(f"cannot trace {type(network).__name__}{place}: {first_line(error)}") from error
+        path = next(reversed(tracer.module_stack.values()), ("network",))[0]
+        failure = Untraceable(f"cannot trace {type(network).__name__}{_place(path)}: {first_line(error)}")
+        failure.layer = None if path == "network" else holder.get_submodule(path)
+        raise failure from error
     finally:
         for module, mode in modes.items():
             module.training = mode

@@ -67,6 +67,17 @@ def materialise(value: Any) -> Any:
     return value.whole
 
 
+def copy_last_maps(maps: Tensor, into: Tensor) -> None:
+    """Fill a contiguous tensor with as many of the last images' maps as it holds. A table's are written only once."""
+    images = len(into)
+    if not has_rows(maps):
+        into.copy_(materialise(maps)[-images:])
+        return
+    by_channel = maps.rows.flatten(1).T.to(into.dtype, memory_format=torch.contiguous_format)
+    rows = maps.row_index[-images:].flatten(1).long()[:, None].expand(-1, len(by_channel), -1)
+    torch.gather(by_channel.expand(images, -1, -1), 2, rows, out=into.flatten(2))
+
+
 def without_backgrounds(maps: Tensor, snippets: int) -> Tensor:
     """Drop the first image of each snippet, which is its background. A table stays a table."""
 
