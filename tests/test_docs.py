@@ -44,6 +44,10 @@ def test_python_api(run_page):
     assert run_page("python.md")["detection"].frame == 15
 
 
+def test_your_own_model(run_page):
+    assert run_page("own_model.md")["rows"]["agreement"][0] == 100
+
+
 def test_adding_a_backbone(run_page):
     run_page("backbones.md")
     (result,) = results(Path("outputs"))

@@ -96,6 +96,7 @@ def test_the_model_is_left_as_it_is(accelerate, frames, capsys):
     assert all(layer.training and "forward" not in vars(layer) for layer in model.modules())
     assert all(weight.requires_grad for weight in model.parameters())
     assert largest_error(found, model.eval()(frames)) < 1e-4
+    assert largest_error(copy.deepcopy(fast)(frames), found) == 0
     assert 0 < fast.time_share <= 1 and f"'backbone', which take {fast.time_share:.0%}" in capsys.readouterr().err
 
 
@@ -116,7 +117,7 @@ def test_a_part_is_traced_for_each_value_of_its_other_arguments(accelerate, fram
 def test_a_smaller_part_is_taken_where_the_whole_cannot_be_traced(accelerate, frames):
     model = Moody()
     fast = accelerate(model, threshold=-1, engine="eager")
-    assert fast.part == "first" and "Not the whole model: cannot trace Moody" in fast.summary
+    assert fast.part == "first" and "Could not convert the whole model: cannot trace Moody" in fast.summary
     assert relative_error(fast(frames), model(frames)) < 1e-4
 
 
@@ -126,6 +127,83 @@ def test_the_layers_before_one_that_cannot_be_traced_are_shared(accelerate, fram
     assert fast.part == "" and "cannot trace Sequential at '3': its control flow depends on the values" in fast.summary
     shared = scnn.convert(model[:3])(scnn.extract(frames[None, :4], 1)).unmix()[0]
     assert relative_error(fast(frames[:4]), model[3:](shared)) < 1e-5
+
+
+class Habits(nn.Module):
+    """Two convolutions, and a `forward` of the test's choice."""
+
+    def __init__(self, function):
+        super().__init__()
+        self.first, self.second, self.function = nn.Conv2d(3, 4, 3, 4), nn.Conv2d(4, 4, 1), function
+
+    def forward(self, frames):
+        return self.function(self, frames)
+
+
+def keeps_a_map(net, frames):
+    net.kept = net.first(frames)
+    return net.second(net.kept)
+
+
+class ReadsTheMap(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.encoder = Habits(keeps_a_map)
+
+    def forward(self, frames):
+        return self.encoder(frames) + self.encoder.kept.sort().values
+
+
+def with_constants(net, frames):
+    maps = net.first(frames - torch.tensor([0.4, 0.5, 0.6]).view(3, 1, 1))
+    return net.second(maps * torch.arange(4.0).view(4, 1, 1)) + torch.tensor(2.0)
+
+
+def subtracts_the_last_call(net, frames):
+    maps = net.first(frames)
+    change, net.last = maps - getattr(net, "last", 0), maps[-1:]
+    return net.second(change)
+
+
+def test_a_part_with_a_memory_is_not_frozen(accelerate):
+    assert accelerate(Habits(subtracts_the_last_call), engine="eager").part == "first"
+
+
+def in_chunks(net, frames):
+    return torch.cat([net.second(chunk) for chunk in net.first(frames).split(8)])
+
+
+def with_a_lone_frame_apart(net, frames):
+    return net.first(frames) * (2 if frames.size(0) == 1 else 1)
+
+
+@pytest.mark.parametrize("function", [with_constants, in_chunks, with_a_lone_frame_apart, None])
+def test_a_models_habits_do_not_change_its_outputs(function, accelerate, frames):
+    model = Habits(function) if function else ReadsTheMap()
+    fast = accelerate(model, threshold=-1, engine="eager")
+    assert all(relative_error(fast(given), model(given)) < 1e-5 for given in (frames, frames[:1]))
+
+
+def test_a_hook_sees_each_call(accelerate, frames):
+    model, seen = nn.Sequential(nn.Conv2d(3, 4, 3), nn.Sequential(nn.Conv2d(4, 4, 3))), []
+    model[1].register_forward_hook(lambda layer, inputs, output: seen.append(output))
+    fast = accelerate(model, engine="eager")
+    assert fast(frames) is seen[-1] and "'1' has a hook" in fast.summary
+
+
+def test_a_model_that_its_copy_cannot_stand_for_is_refused(accelerate, frames):
+    model = Habits(lambda net, frames: net.second(net.first(frames)) + net.kept)
+    model.first.register_forward_hook(lambda layer, inputs, output: setattr(model, "kept", output))
+    with torch.no_grad():
+        model(frames[:2])
+    with pytest.raises(scnn.UserError, match="not a closure"):
+        accelerate(model, engine="eager")
+
+
+def test_new_weights_are_used(accelerate, frames):
+    fast, other = accelerate(Finder(), threshold=-1, engine="eager"), Finder().eval()
+    fast.model.load_state_dict(other.state_dict())
+    assert largest_error(fast(frames), other(frames)) < 1e-4
 
 
 @pytest.mark.skipif(not has_bfloat16(torch.device("cpu")), reason="this processor has no bfloat16")

@@ -50,6 +50,9 @@ def test_each_kind_of_output_has_its_measure():
     reference = [{"boxes": [box, box], "scores": [0.9, 0.4], "labels": [1, 1]}, {"boxes": [box], "labels": [1]}]
     found = [{"boxes": [near, near], "labels": [1, 1]}, {"boxes": [far, box], "labels": [1, 2]}]
     assert score(found, reference) == pytest.approx(100 * 2 * 1 / (4 + 2))
+    assert score([{"boxes": [near]}], {"boxes": torch.tensor([[box]])}) == 100
+    with pytest.raises(scnn.UserError, match=r"torch.float32 \[2\], torch.int64 \[2\]"):
+        as_detections((torch.ones(2), torch.arange(2)), 2)
     assert score([{"boxes": []}], [{"boxes": []}]) is None
     labels = torch.tensor([[[0, 0, 0, 7]], [[0, 0, 7, 7]]])
     assert score(labels, labels[[1, 1]]) == pytest.approx(100 * (4 / 5 + 3 / 4) / 2)
@@ -68,7 +71,7 @@ def test_a_model_file_ends_with_a_line_that_works(video, capsys):
     Path("mine/a model.yaml").write_text("\ufeff_target_: square.build\r\nside: 3\r\npostprocess: square.boxes\r\n")
     call("compare", "model=mine/a model.yaml", f"source={video}", "engine=eager", "out=found")
     printed, rows = capsys.readouterr().out, pd.read_csv("found/comparison.csv").set_index(["method", "detect_every"])
-    assert rows["agreement"]["The model as it is"].round().tolist() == [100, 50, 50, 50]
+    assert rows["agreement"]["The original model"].round().tolist() == [100, 50, 50, 50]
     assert rows["agreement"]["SCNN, m=4", 1] == rows["agreement"]["Sparse, threshold 20, margin 1", 1] == 100
     assert "Agreement is not accuracy" in " ".join(printed.split()) and Path("found/frontier.png").stat().st_size
     assert printed.splitlines()[-1] == rows["usage"][rows["fps"].where(rows["agreement"] >= 95).idxmax()]
@@ -92,11 +95,19 @@ def test_the_function_takes_a_module_and_writes_nothing(video):
         assert row["best"] == (not (rows["agreement"][rows["fps"] > row["fps"]] >= row["agreement"]).any())
 
 
+def test_a_short_video_leaves_the_snippets_out(elsewhere):
+    video = write_video(
+        elsewhere / "short.mp4", np.random.default_rng(0).integers(256, size=(9, 16, 16, 3), dtype="u1")
+    )
+    rows = scnn.compare(nn.Conv2d(3, 2, 3), video, engine="eager")
+    assert len(rows) == 8 and "SCNN, m=8 is left out: a snippet takes 16 frames" in rows.attrs["caption"]
+
+
 def test_a_checkpoints_line_is_a_command(trained, elsewhere):
     video = next(trained["root"].glob("**/*.mp4"))
     rows = scnn.compare(trained["checkpoint"], video, engine="eager", conf=0)
-    assert rows["agreement"][0] == 100 and {"Whole frames", "SCNN, m=8"} < set(rows["method"])
-    for method in ("Whole frames", "SCNN, m=4", "Sparse, threshold 20, margin 1"):
+    assert rows["agreement"][0] == 100 and {"Whole frames on the fast path", "SCNN, m=8"} < set(rows["method"])
+    for method in ("Whole frames on the fast path", "SCNN, m=4", "Sparse, threshold 20, margin 1"):
         _, *words = shlex.split(rows["usage"][rows["method"] == method].iloc[-1])
         call(*words, "video=false", f"out={method}")
         assert Path(method, "boxes.csv").read_text().count("\n") == 41
@@ -108,7 +119,7 @@ def test_a_checkpoints_line_is_a_command(trained, elsewhere):
         ("", [], "needs a _target_"),
         ("_target_: [", [], "is not a YAML file"),
         ("_target_: nowhere.build", [], "cannot import model._target_"),
-        ("_target_: torch.nn.Identity\npostprocess: builtins.str", [], "cannot compare outputs of type str"),
+        ("_target_: torch.nn.Identity\npostprocess: builtins.str", [], "for 2 frames: a str"),
         ("{_target_: torch.nn.Linear, in_features: 2, out_features: 2}", [], "fails on the video"),
         ("_target_: torch.nn.Identity\nweights_file: gone.pt", [], "gone.pt: no such file"),
         ("_target_: torch.nn.Identity", ["checkpoint=best.ckpt"], "either checkpoint=FILE or model="),

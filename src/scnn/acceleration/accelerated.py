@@ -11,12 +11,13 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from scnn.acceleration.checking import gives, other_frames, outputs_of, require_faithful_copy
 from scnn.acceleration.layers import Sharing
 from scnn.acceleration.parts import Part, candidates, parts_of
 from scnn.acceleration.shared_part import EngineChoice, SharedPart
 from scnn.acceleration.snippet import SnippetSharing
 from scnn.acceleration.sparse import SparseSharing
-from scnn.engine.folding import copy_of
+from scnn.engine.folding import frozen_copy
 from scnn.engine.operations import REGISTER_FRAMES
 from scnn.errors import UserError, require_choice
 from scnn.network.tracing import Untraceable
@@ -76,31 +77,43 @@ class Accelerated(nn.Module):
         self, model: nn.Module, example: Tensor, sharing: Sharing, part_name: str | None, choice: EngineChoice
     ) -> None:
         super().__init__()
-        self.model, self.training = copy_of(model).eval().requires_grad_(False), False
+        self.model, self.training = frozen_copy(model), False
         pair = example.detach()[[0, -1]]
-        part, self.shared, refusals = self._first_that_converts(parts_of(self.model, pair), part_name, sharing, choice)
+        parts = candidates(parts_of(self.model, pair), part_name)
+        require_faithful_copy(model, self.model, pair)
+        seconds = _seconds(self.model, pair)
+        part, self.shared, refusals = self._replace_first_that_converts(parts, pair, choice)
         version = self.shared.version_for(part.call)
         version.runner(sharing)
+        self.shared.sharing = sharing
 
         layers = version.layers
         images = layers.example.to(layers.expected[0].dtype).repeat(len(pair), 1, 1, 1)
-        self.part = part.name
-        self.time_share = min(1.0, _seconds(layers.graph, images) / _seconds(self.model, pair))
+        self.part, self.time_share = part.name, min(1.0, _seconds(layers.graph, images) / seconds)
         taken = f"Sharing the convolutional layers of {part.title}, which take {self.time_share:.0%} of the time."
-        self.summary = " ".join([taken, *refusals, *version.notes[:1], *sharing.warnings(layers.engine)])
-        self.model.get_submodule(part.name).forward = self.shared
+        stop = [f"They stop before a layer: {reason}." for reason in version.obstacles[:1]]
+        self.summary = " ".join([taken, *stop, *refusals, *sharing.warnings(layers.engine)])
 
-    def _first_that_converts(
-        self, parts: list[Part], name: str | None, sharing: Sharing, choice: EngineChoice
+    def _replace_first_that_converts(
+        self, parts: list[Part], example: Tensor, choice: EngineChoice
     ) -> tuple[Part, SharedPart, list[str]]:
-        refusals: list[str] = []
-        for part in candidates(parts, name):
-            shared = SharedPart(self.model.get_submodule(part.name), sharing, choice)
+        """Put a graph in the place of a part. Return that part, its stand-in, and why the ones before it failed."""
+        frames, refusals = other_frames(example, 3), list[str]()
+        expected = outputs_of(self.model, frames)
+        for part in parts:
+            module = self.model.get_submodule(part.name)
+            shared, own_forward = SharedPart(module, choice), module.forward
             try:
                 shared.version_for(part.call)
+                self.model(example.clone())  # so that whatever it keeps is as it was before `expected`
+                module.forward = shared
+                if not gives(self.model, frames, expected):
+                    raise Untraceable("with its graph the model gives other outputs, so it may keep a state")
             except Untraceable as error:
-                refusals.append(f"Not {part.title}: {error}.")
+                module.forward = own_forward
+                refusals.append(f"Could not convert {part.title}: {error}.")
             else:
+                module.register_load_state_dict_post_hook(shared.forget)
                 return part, shared, refusals
         raise UserError(" ".join(["no part of the model can be converted.", *refusals]))
 

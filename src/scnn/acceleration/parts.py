@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from scnn.errors import UserError, first_line
 
-MOST_OF = 0.9  # of a module's convolutions. If a module inside it has so much, that one is taken
+INNER_SHARE = 0.9  # of a module's convolutions. If a module inside it has so much, that one is tried first
 
 
 class PartCall(NamedTuple):
@@ -89,9 +89,9 @@ def parts_of(model: nn.Module, frames: Tensor) -> list[Part]:
 
 
 def candidates(parts: list[Part], name: str | None) -> list[Part]:
-    """Return the part of this name. Without one, return those worth trying, with the most convolutions first.
+    """Return the part of this name. Without one, return them all, with the most convolutions first.
 
-    A module that adds little to one inside it is left out, so that as much of the model as possible stays as it is.
+    A module that adds little to one inside it comes after it, so that as much of the model as possible stays as it is.
     """
     if name is not None:
         if named := [part for part in parts if part.name == name]:
@@ -103,8 +103,9 @@ def candidates(parts: list[Part], name: str | None) -> list[Part]:
     if not parts:
         raise UserError("no module of the model takes the frames [n, 3, H, W] as its only tensor, and convolves them")
 
-    def adds_little(outer: Part) -> bool:
+    def rank(outer: Part) -> tuple[float, int]:
         inner = [part for part in parts if part is not outer and part.name.startswith(outer.name and f"{outer.name}.")]
-        return any(part.multiplications >= MOST_OF * outer.multiplications for part in inner)
+        adds_little = any(part.multiplications >= INNER_SHARE * outer.multiplications for part in inner)
+        return outer.multiplications * (INNER_SHARE if adds_little else 1), len(outer.name)
 
-    return sorted((part for part in parts if not adds_little(part)), key=lambda part: -part.multiplications)
+    return sorted(parts, key=rank, reverse=True)

@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,12 @@ import torch
 from torch import Tensor, fx, nn
 from torch.utils._pytree import tree_leaves, tree_unflatten
 
+from scnn.acceleration.checking import gives, is_watched, other_frames, outputs_of
 from scnn.acceleration.layers import Layers, RunSnippet, Sharing
 from scnn.acceleration.parts import PartCall
 from scnn.acceleration.splitting import split
 from scnn.engine.engine import Engine
 from scnn.engine.folding import copy_of
-from scnn.engine.runner import LARGEST_ERROR, relative_error
 from scnn.engine.sparse.table import copy_last_maps
 from scnn.errors import UserError, require_choice
 from scnn.network.constants import fold_constants
@@ -52,45 +53,48 @@ class _OnFrames(nn.Module):
         return self.network.forward(*args, **kwargs)  # its hooks have run by now
 
 
-def _trace_around_failures(
+def _trace_around_obstacles(
     module: nn.Module, call: PartCall, example: Tensor
 ) -> tuple[fx.GraphModule, list[nn.Module], list[str]]:
-    """Trace a module, and keep each layer that cannot be traced as one call. Return those layers, and the reasons."""
-    names, notes = list[str](), list[str]()
+    """Trace a module. A layer that has hooks or cannot be traced stays one call: return those too, and the reasons."""
+    names = [name for name, layer in module.named_modules() if name and is_watched(layer)]
+    reasons = [f"'{name}' has a hook" for name in names]
     while True:
-        wrapped = _OnFrames(copy_of(module), call)  # a fresh copy, since a module may keep what passes through it
-        opaque = [wrapped.get_submodule(name) for name in names]
+        copied = copy_of(module)  # each time, since a module may keep what passes through it
+        opaque = [copied.get_submodule(name) for name in names]
         try:
-            return trace(wrapped, training=False, example=example, opaque=opaque), opaque, notes
+            return trace(_OnFrames(copied, call), training=False, example=example, opaque=opaque), opaque, reasons
         except Untraceable as error:
-            reason = str(error).replace(_OnFrames.__name__, type(module).__name__)
+            reasons.append(str(error).replace(_OnFrames.__name__, type(module).__name__))
             if error.layer is None or error.layer in opaque:
-                raise Untraceable(reason) from error
-            names.append(next(name for name, layer in wrapped.named_modules() if layer is error.layer))
-            notes.append(f"A layer stays as it is, with all after it: {reason}.")
+                raise Untraceable(reasons[-1]) from error
+            names.append(next(name for name, layer in copied.named_modules() if layer is error.layer))
 
 
-class Specialised:
-    """A module's graph for frames of one size, and for one value of its other arguments. It checks itself."""
+class TracedPart:
+    """A module's graph for frames of one size, and for one value of its other arguments. It checks itself.
+
+    `obstacles` say why some layers are not in the graph.
+    """
 
     def __init__(self, module: nn.Module, call: PartCall, frames: Tensor, choice: EngineChoice) -> None:
-        pair = torch.stack([frames[0], frames[-1].flip(1, 2)])
-        traced, opaque, self.notes = _trace_around_failures(module, call, pair)
+        pair = other_frames(frames, 2)
+        traced, opaque, self.obstacles = _trace_around_obstacles(module, call, pair)
         fold_constants(traced, pair)
         self.structure, (graph, self.rest) = traced.meta["structure"], split(traced, pair, opaque)
         self.runners: dict[Sharing, RunSnippet] = {}
+        seen: list[Tensor] = []
 
         def run_one_by_one(images: Tensor) -> list[Tensor]:
-            self.layers = Layers(graph, images[:1].clone(), choice.for_frames(images))
-            return [torch.cat(outputs) for outputs in zip(self.layers.expected, graph(images[1:]), strict=True)]
+            seen.extend(images.clone().split(1))
+            return [torch.cat(outputs) for outputs in zip(*map(graph, images.split(1)), strict=True)]
 
-        found, expected = self.rest(run_one_by_one, pair.clone()), _OnFrames(module, call)(pair.clone())
-        for ours, theirs in zip(tree_leaves(found), tree_leaves(expected), strict=True):
-            if isinstance(theirs, Tensor) and not relative_error(ours, theirs) <= LARGEST_ERROR.get(theirs.dtype, 0.05):
-                raise Untraceable(
-                    f"the graph of {type(module).__name__} gives other outputs than the module. "
-                    "It may mix the frames, draw random numbers or keep a state"
-                )
+        if not gives(partial(self.rest, run_one_by_one), pair, outputs_of(_OnFrames(module, call), pair)):
+            raise Untraceable(
+                f"the graph of {type(module).__name__} gives other outputs than the module. "
+                "It may mix the frames, draw random numbers or keep a state"
+            )
+        self.layers = Layers(graph, seen[0], choice.for_frames(frames))
 
     def runner(self, sharing: Sharing) -> RunSnippet:
         """Return what runs the layers on a snippet. It is built and checked when it is first asked for."""
@@ -99,9 +103,11 @@ class Specialised:
                 self.runners[sharing] = sharing.runner(self.layers)
         return self.runners[sharing]
 
-    def __call__(self, frames: Tensor, sharing: Sharing) -> Any:
-        """Return what the module would return."""
-        outputs = self.rest(lambda images: self._run_layers(images, sharing), frames)
+    def __call__(self, frames: Tensor, sharing: Sharing | None) -> Any:
+        """Return what the module would return. Without a sharing, the graph runs as it was traced."""
+        outputs = self.rest(
+            self.layers.graph if sharing is None else partial(self._run_layers, sharing=sharing), frames
+        )
         return outputs if self.structure.is_leaf() else tree_unflatten(outputs, self.structure)
 
     def _run_layers(self, images: Tensor, sharing: Sharing) -> list[Tensor]:
@@ -121,21 +127,35 @@ class Specialised:
 class SharedPart:
     """Stands in for a module's `forward`. Each new size of frames is traced and checked at its first use."""
 
-    def __init__(self, module: nn.Module, sharing: Sharing, choice: EngineChoice) -> None:
+    def __init__(self, module: nn.Module, choice: EngineChoice) -> None:
         self.original = copy.copy(module)  # the same layers, with the `forward` that it has now
-        self.sharing, self.choice = sharing, choice
-        self.versions: dict[str, Specialised] = {}
+        self.choice = choice
+        self.sharing: Sharing | None = None
+        self.versions: dict[str, TracedPart] = {}
 
-    def version_for(self, call: PartCall) -> Specialised:
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave the graphs and their kernels out of a copy or a pickle, which builds its own."""
+        return vars(self) | {"versions": {}}
+
+    def forget(self, *_: Any) -> None:
+        """Drop the graphs, which hold copies of the weights."""
+        self.versions.clear()
+
+    def version_for(self, call: PartCall) -> TracedPart:
         """Return the graph that suits a call."""
         if (frames := call.frames) is None:
-            raise UserError(f"{type(self.original).__name__} now gets other tensors than the frames [n, 3, H, W]")
+            shapes = [list(value.shape) for value in tree_leaves(tuple(call)) if isinstance(value, Tensor)]
+            raise UserError(
+                f"the shared part expects one tensor of floating-point frames [n, 3, H, W], and got {shapes}"
+            )
         key = repr(call.with_frames((frames.shape[1:], frames.dtype, frames.device)))
         if key not in self.versions:
-            self.versions[key] = Specialised(self.original, call, frames, self.choice)
+            self.versions[key] = TracedPart(self.original, call, frames, self.choice)
         return self.versions[key]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Return what the module would return."""
         call = PartCall(args, kwargs)
+        if call.frames is not None and len(call.frames) < 2:  # nothing to share, and a model may treat it apart
+            return self.original.forward(*args, **kwargs)
         return self.version_for(call)(call.frames, self.sharing)  # type: ignore[arg-type]

@@ -45,7 +45,9 @@ def split(traced: fx.GraphModule, example: Tensor, opaque: Collection[nn.Module]
     reachable = _computed_from(entry, can_be_shared)
     ends = [node for node in convolutions if node in reachable]
     if not ends:
-        raise Untraceable("a layer that cannot be traced comes before its first convolution")
+        raise Untraceable(
+            "its first convolution cannot be shared, as it is in or after a layer with a hook or without a graph"
+        )
     for end in ends:  # the list grows by each norm, sum and activation that follows
         followers = (user for user in end.users if user in reachable and user not in ends)
         ends.extend([user for user in followers if frame_shapes.get(user) == frame_shapes[end]])

@@ -32,22 +32,29 @@ def agreement_for(detections: Detections, threshold: float) -> Agreement:
 def as_detections(outputs: Any, frame_count: int) -> Detections:
     """Read the outputs for so many frames, and return them on the CPU.
 
-    A list with a dict of `boxes` for each frame is boxes, as torchvision's detectors give them. A lone tensor of whole
-    numbers is labels. Anything else stands for those of its floating-point tensors that have an entry for each frame.
+    Boxes come as a dict for each frame, as torchvision's detectors give them, or as one dict for all. A lone tensor of
+    whole numbers is labels. Anything else must hold floating-point tensors that have an entry for each frame.
     """
+    if isinstance(outputs, Mapping) and "boxes" in outputs:
+        fields = {name: outputs[name] for name in ("boxes", "scores", "labels") if name in outputs}
+        outputs = [dict(zip(fields, of_frame, strict=True)) for of_frame in zip(*fields.values(), strict=True)]
     if isinstance(outputs, Sequence) and all(isinstance(item, Mapping) and "boxes" in item for item in outputs):
         if len(outputs) != frame_count:
             raise UserError(f"the outputs have boxes for {len(outputs)} frames, and the model got {frame_count}")
         return Detections.stack([_boxes_of(frame) for frame in outputs])
-    tensors = [leaf.cpu() for leaf in tree_leaves(outputs) if isinstance(leaf, Tensor)]
-    tensors = [tensor for tensor in tensors if tensor.shape[:1] == (frame_count,)]
-    if values := [tensor.reshape(frame_count, -1).float() for tensor in tensors if tensor.is_floating_point()]:
-        return Detections(torch.ones(frame_count), values=torch.cat(values, 1))
-    if len(tensors) == 1:
-        return Detections(torch.ones(frame_count), classes=tensors[0])
+    leaves = [leaf for leaf in tree_leaves(outputs) if isinstance(leaf, Tensor)]
+    has_frames = frame_count == 1 or all(leaf.shape[:1] == (frame_count,) for leaf in leaves)  # one may be squeezed
+    flat = [leaf.cpu().reshape(frame_count, -1) for leaf in leaves if has_frames]
+    if flat and all(tensor.is_floating_point() for tensor in flat):
+        if not (values := torch.cat(flat, 1).float()).isfinite().all():
+            raise UserError("the outputs hold NaN or infinite values, which have no relative error")
+        return Detections(torch.ones(frame_count), values=values)
+    if len(flat) == 1:
+        return Detections(torch.ones(frame_count), classes=flat[0])
+    found = ", ".join(f"{leaf.dtype} {list(leaf.shape)}" for leaf in leaves[:4]) or f"a {type(outputs).__name__}"
     raise UserError(
-        f"cannot compare outputs of type {type(outputs).__name__}. Give a postprocess function that returns a dict of "
-        "boxes, scores and labels for each frame, a tensor of labels [n, ...], or floating-point tensors [n, ...]"
+        f"cannot compare the outputs for {frame_count} frames: {found}. Give a postprocess function that returns a "
+        "dict of boxes, scores and labels for each frame, one tensor of labels [n, ...], or floating-point tensors"
     )
 
 

@@ -21,7 +21,7 @@ class _Interpolating(Tracker):
 class ValueAgreement(Agreement):
     """The error is the norm of the difference over all frames, divided by the norm of the reference."""
 
-    name = "100 less the outputs' relative error in percent"
+    name = "100 minus the outputs' relative error in percent"
     tracker = _Interpolating()
 
     @override

@@ -74,7 +74,7 @@ def compare(
 
     `model` is a module, a model's YAML file, or a checkpoint. `preprocess` turns uint8 frames [n, 3, H, W] into the
     model's input, and `postprocess` turns its outputs into boxes, labels or tensors. `options` are the command's.
-    The result's `attrs` hold its `caption` and the `advice`. Files are written only if `out` is given.
+    The result's `attrs` hold its `caption` and the `advice`. With `out`, it also writes the command's files.
     """
     names = [option.name for option in fields(Options) if option.name not in ("source", "checkpoint", "model")]
     if unknown := sorted(set(options) - set(names)):

@@ -1,5 +1,6 @@
 """A user's model, as a YAML file describes it."""
 
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,18 @@ from scnn.network.weights import load_exactly, read_tensors
 from scnn.targets import build, resolve_target
 
 FUNCTIONS = ("preprocess", "postprocess")
+
+
+def _require_own_module(path: Path, target: str) -> None:
+    """Refuse to build a model from a namesake of the module that lies beside its file."""
+    name = target.partition(".")[0]
+    if (
+        (beside := path.parent / f"{name}.py").is_file()
+        and (found := find_spec(name))
+        and found.origin
+        and not beside.samefile(found.origin)
+    ):
+        raise UserError(f"{path} means {beside}, and Python's module {name} is {found.origin}; rename one of them")
 
 
 def read_model_file(path: Path) -> UsersModel:
@@ -29,6 +42,7 @@ def read_model_file(path: Path) -> UsersModel:
     if not isinstance(description, dict) or "_target_" not in description:
         raise UserError(f"{path} needs a _target_: the class or function that builds the model")
     allow_imports(path.parent)
+    _require_own_module(path, str(description["_target_"]))
     paths = {name: description.pop(name, None) for name in FUNCTIONS}
     functions = {name: resolve_target({"_target_": given}, name) for name, given in paths.items() if given}
     weights_file = description.pop("weights_file", None)

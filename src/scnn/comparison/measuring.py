@@ -57,27 +57,38 @@ def _trials_of(method: Method, length: int) -> list[Trial]:
     return [trial for trial in trials if trial.key_frames > 1]
 
 
-def _warm_up(trials: list[Trial], stretch: list[FrameInMemory]) -> None:
-    """Compile a method's kernels, and let the library prepare each size of batch, before anything is timed."""
+def _warmed_up(method: Method, stretch: list[FrameInMemory]) -> list[Trial]:
+    """Compile a method's kernels, let the library prepare each size of batch, and return the method's trials."""
+    if not (trials := _trials_of(method, len(stretch))):
+        raise UserError(f"a snippet takes {method.span} frames, and the video has {len(stretch)}")
     for trial in [trial for trial in trials if trial.key_frames <= FULL_BATCH] or trials[-1:]:
-        deque(trial.method.stream(stretch[: trial.frames], trial.every), maxlen=0)
+        deque(method.stream(stretch[: trial.frames], trial.every), maxlen=0)
+    return trials
+
+
+def _trials_that_run(subject: Subject, stretch: list[FrameInMemory], progress: Progress) -> list[Trial]:
+    """Return all methods' trials, the reference's first. Any other method that fails is left out with a note."""
+    trials: list[Trial] = []
+    for method in progress.track(subject.methods, description="Compiling"):
+        try:
+            trials += _warmed_up(method, stretch)
+        except UserError as error:
+            if not trials:
+                raise
+            subject.notes.append(f"{method.label} is left out: {error}.")
+    return trials
 
 
 def measure(subject: Subject, samples: Samples) -> Comparison:
     """Run all methods on one stretch after the other, so that a change in the machine's speed hits them alike."""
-    by_method = [_trials_of(method, samples.length) for method in subject.methods]
-    if not by_method[0]:
-        raise UserError(f"{samples.source} has {samples.total} frames, and a snippet takes {subject.methods[0].span}")
-    trials = [trial for of_method in by_method for trial in of_method]
-    scored = min(trial.frames for trial in trials) - 1  # without the last key frame, which would favour skipping
-    stretches = 0
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-        bar = progress.add_task("Comparing", total=len(samples.starts) * sum(trial.key_frames for trial in trials))
-        for stretch in samples.read(subject.size, subject.needs_originals):
-            if not stretches:
-                for of_method in progress.track(by_method, description="Compiling"):
-                    _warm_up(of_method, stretch)
-            stretches += 1
+        for stretches, stretch in enumerate(samples.read(subject.size, subject.needs_originals), 1):
+            if stretches == 1:
+                trials = _trials_that_run(subject, stretch, progress)
+                scored = min(trial.frames for trial in trials) - 1  # without the last key frame, which favours skipping
+                bar = progress.add_task(
+                    "Comparing", total=len(samples.starts) * sum(trial.key_frames for trial in trials)
+                )
             for trial in trials:
                 answers = trial.run(stretch)[:scored]
                 if trial is trials[0]:
@@ -85,6 +96,8 @@ def measure(subject: Subject, samples: Samples) -> Comparison:
                 for found, wanted in zip(answers, reference, strict=True):
                     trial.tally.update(agreement.tally(found, wanted))
                 progress.advance(bar, trial.key_frames)
+            if not console.is_terminal:
+                console.print(f"Compared sample {stretches} of {len(samples.starts)}")
     return Comparison(_rows(subject, trials, agreement, stretches), agreement.name, stretches * scored)
 
 

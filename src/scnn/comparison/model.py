@@ -1,5 +1,6 @@
 """The ways to run a user's own model."""
 
+import timeit
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,8 +14,8 @@ from scnn.acceleration.accelerated import Accelerated, sharing_of
 from scnn.acceleration.layers import Sharing
 from scnn.acceleration.shared_part import EngineChoice
 from scnn.agreement.outputs import agreement_for, as_detections
-from scnn.comparison.subject import SHARING, WHOLE_FRAMES, Method, Subject, label_of
-from scnn.engine.folding import copy_of
+from scnn.comparison.subject import SHARING, WHOLE_FRAMES, Method, Settings, Subject, label_of
+from scnn.engine.folding import frozen_copy
 from scnn.engine.hardware import describe
 from scnn.errors import UserError, first_line
 from scnn.evaluation.contest import FrameInMemory
@@ -23,7 +24,9 @@ from scnn.schemes.streaming import Passes, Snippets, in_snippets, stacked
 from scnn.tasks import Detections
 from scnn.tasks.base import Stream
 
-FRAMES_PER_CALL = 16
+BATCHES = (1, 4, 16)
+
+Network = Callable[[Tensor], Any]
 
 
 @dataclass(frozen=True)
@@ -54,16 +57,16 @@ class ModelSubject(Subject):
             "precision": choice.precision,
             "engine": None if choice.name == "auto" else choice.name,
         }
-        plain = copy_of(model.network).eval().to(device)
+        plain = frozen_copy(model.network).to(device)
         try:
-            frames, detections = self._prepared([[example]]), self._detect(plain, [[example]])
+            frames, detections = self._prepared([[example] * 2]), self._detect(plain, [[example] * 2])
         except UserError:
             raise
         except Exception as error:
             raise UserError(f"the model, or a function around it, fails on the video: {first_line(error)}") from error
         self.tracker = agreement_for(detections, threshold).tracker
         self.setting = f"{describe(device)}, with the shared layers in {choice.for_frames(frames).precision}"
-        self.methods = [Method("The model as it is", {}, 1, partial(self._stream, plain, 1))]
+        self.methods = [self._per_frame("The original model", {}, plain, example)]
 
         try:
             fast = Accelerated(plain, frames, sharing_of(**WHOLE_FRAMES), part, choice)
@@ -73,40 +76,47 @@ class ModelSubject(Subject):
             self.notes = [f"Only frame skipping is tried: {error}"]
             return
         self.notes = [fast.summary]
-        for settings in (WHOLE_FRAMES, *SHARING):
+        whole_frames = partial(_with_sharing, fast, sharing_of(**WHOLE_FRAMES))
+        self.methods.append(self._per_frame(label_of(WHOLE_FRAMES), WHOLE_FRAMES, whole_frames, example))
+        for settings in SHARING:
             sharing = sharing_of(**settings)
-            span = 1 if settings is WHOLE_FRAMES else sharing.N
-            network = partial(_with_sharing, fast, sharing)
-            self.methods.append(Method(label_of(settings), settings, span, partial(self._stream, network, span)))
+            stream = partial(self._stream, partial(_with_sharing, fast, sharing), sharing.N, 1)
+            self.methods.append(Method(label_of(settings), settings, sharing.N, stream))
+
+    def _per_frame(self, label: str, settings: Settings, network: Network, example: FrameInMemory) -> Method:
+        """Make a method that shares nothing. It gets the size of batch at which it is fastest."""
+
+        def seconds_for_a_frame(batch: int) -> float:
+            return min(timeit.repeat(partial(self._detect, network, [[example] * batch]), number=1, repeat=2)) / batch
+
+        return Method(label, settings, 1, partial(self._stream, network, 1, min(BATCHES, key=seconds_for_a_frame)))
 
     def _prepared(self, snippets: Snippets) -> Tensor:
         pixels = stacked(snippets).flatten(0, 1).to(self.device).contiguous()
         return pixels / 255 if self.model.preprocess is None else self.model.preprocess(pixels)
 
     @torch.no_grad()
-    def _detect(self, network: Callable[[Tensor], Any], snippets: Snippets) -> Detections:
+    def _detect(self, network: Network, snippets: Snippets) -> Detections:
         outputs = network(self._prepared(snippets))
         if self.model.postprocess is not None:
             outputs = self.model.postprocess(outputs)
         return as_detections(outputs, sum(map(len, snippets)))
 
-    def _stream(
-        self, network: Callable[[Tensor], Any], span: int, frames: Sequence[FrameInMemory], every: int
-    ) -> Stream:
-        passes = Passes(partial(self._detect, network), batch=FRAMES_PER_CALL // span)
+    def _stream(self, network: Network, span: int, batch: int, frames: Sequence[FrameInMemory], every: int) -> Stream:
+        passes = Passes(partial(self._detect, network), batch)
 
         def detect(keys: Iterable[FrameInMemory]) -> Stream:
             detected = in_snippets(keys, passes, span)
             return self.tracker.link(detected, self.threshold) if every > 1 else detected
 
         interpolate = partial(self.tracker.interpolate, threshold=self.threshold)
-        return skipping(frames, detect, interpolate, every, batch=FRAMES_PER_CALL)
+        return skipping(frames, detect, interpolate, every, batch=max(BATCHES))
 
     @override
     def usage(self, method: Method, every: int) -> str:
         given = method.settings | {name: value for name, value in self.arguments.items() if value is not None}
         arguments = ", ".join(f"{name}={value!r}" for name, value in given.items())
-        line = f"fast = scnn.accelerate(model, example, {arguments})" if method.settings else "fast = model"
+        line = f"fast = scnn.accelerate(model, example, {arguments})" if method.settings else "fast = model.eval()"
         return line if every == 1 else f"{line}  # call fast(frames[::{every}]), and interpolate between its answers"
 
 

@@ -21,7 +21,7 @@ def label_of(settings: Settings) -> str:
     """Name some settings for a table."""
     if settings["scheme"] == "sparse":
         return f"Sparse, threshold {settings['threshold']}, margin {settings['margin']}"
-    return "Whole frames" if settings["m"] is None else f"SCNN, m={settings['m']}"
+    return "Whole frames on the fast path" if settings["m"] is None else f"SCNN, m={settings['m']}"
 
 
 class Method(NamedTuple):

@@ -9,6 +9,7 @@ from torch import Tensor, fx, nn
 from torch.nn import functional as F
 
 from scnn.engine.fusion import finished, fusable_name, plain_convolution, replace_nodes
+from scnn.errors import UserError, first_line
 from scnn.network.constants import drop_unused_attributes, fold_constants
 from scnn.network.normalisation import NormSettings
 from scnn.network.tracing import layer_of, sole_user, trace
@@ -21,13 +22,22 @@ def copy_of(network: Copied) -> Copied:
     """Copy a network deeply. Tensors that it has computed, such as weight norm's, cannot be copied and are shared."""
     attributes = (value for layer in network.modules() for value in vars(layer).values())
     computed = {id(value): value for value in attributes if isinstance(value, Tensor) and not value.is_leaf}
-    return copy.deepcopy(network, computed)
+    try:
+        return copy.deepcopy(network, computed)
+    except (TypeError, RuntimeError) as error:
+        raise UserError(f"cannot copy {type(network).__name__}: {first_line(error)}") from error
+
+
+def frozen_copy(network: Copied) -> Copied:
+    """Copy a network, in evaluation mode and without gradients."""
+    frozen = copy_of(network)
+    frozen.eval()  # a network's own `train` may not return the network
+    return frozen.requires_grad_(False)
 
 
 def fold(network: nn.Module, rule: str | None, example: Tensor) -> fx.GraphModule:
     """Trace a frozen copy of the network for images of the example's size and dtype, and merge what can be merged."""
-    frozen = copy_of(network).eval().requires_grad_(False).to(example.dtype)
-    traced = trace(frozen, training=False, rule=rule, example=example)
+    traced = trace(frozen_copy(network).to(example.dtype), training=False, rule=rule, example=example)
     fold_constants(traced, example)
     for node in traced.graph.find_nodes(op="call_method", target="view"):
         node.target = "reshape"  # the maps will be channels-last, which not every view allows

@@ -8,7 +8,7 @@ from torch.func import functional_call
 from torch.utils._pytree import tree_any_only, tree_map_only
 from typing_extensions import override
 
-BATCHES = (2, 3)  # what is the same for both does not depend on the number of frames
+BATCHES = (2, 1009)  # what is the same for so few frames and so many is taken not to depend on their number
 
 
 class Unknown:

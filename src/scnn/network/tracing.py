@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Collection
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -78,6 +79,8 @@ def trace(
             module.training = training
         with tracer.recording_len(network):
             graph = tracer.trace(holder)
+        if any(isinstance(attrgetter(str(node.target))(holder), fx.Proxy) for node in graph.find_nodes(op="get_attr")):
+            raise UserError("it keeps a tensor from one call for the next")
     except Exception as error:
         path = next(reversed(tracer.module_stack.values()), ("network",))[0]
         failure = Untraceable(f"cannot trace {type(network).__name__}{_place(path)}: {first_line(error)}")

@@ -36,12 +36,13 @@ def agreement_table(rows: pd.DataFrame) -> Table:
 
 
 def advice(rows: pd.DataFrame, least_agreement: float) -> str:
-    """Name the fastest row that agrees so far with the reference, and end with the line that runs it."""
+    """Name the fastest row whose agreement reaches `least_agreement`, and end with the line that runs it."""
     enough = rows[rows["agreement"] >= least_agreement]  # the reference is among them
     chosen = enough.loc[enough["fps"].idxmax()]
     return (
         f"The fastest with an agreement of at least {least_agreement:g} is: {_label(chosen)}. "
-        f"It agrees to {chosen['agreement']:.1f}, at {chosen['speedup']:.2f} times the speed. Use:\n{chosen['usage']}"
+        f"Its agreement is {chosen['agreement']:.1f}, at {chosen['speedup']:.2f} times the speed. "
+        f"Use:\n{chosen['usage']}"
     )
 
 
