@@ -1,18 +1,24 @@
 """Sparing each test the work that it does not look at: long timings, a run's plots, and what is already made."""
 
+import io
 import os
+import pickle
 import shutil
+from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import yaml
+from omegaconf import OmegaConf
 from pytorch_lightning import Callback
 
 from scnn.data import demo
 from scnn.engine.native import CpuKernel
+from scnn.evaluation.contest import run_contest
 from scnn.files import digest
 
-LOAD_KERNEL = CpuKernel._load
+LOAD_KERNEL, LOAD_CONFIG = CpuKernel._load, OmegaConf.load
 
 
 def shared_folder():
@@ -36,9 +42,28 @@ def copy_of_kernel(source, folder):
     return LOAD_KERNEL(source, folder)
 
 
+@cache
+def parsed(text):
+    return pickle.dumps(LOAD_CONFIG(io.StringIO(text)))
+
+
+def copy_of_config(file):
+    """Hydra parses two dozen files for each config that it composes."""
+    if not hasattr(file, "read"):
+        return LOAD_CONFIG(file)
+    text = file.read()
+    try:
+        return pickle.loads(parsed(text))
+    except yaml.YAMLError:  # again, so that the message names the file
+        file.seek(0)
+        return LOAD_CONFIG(file)
+
+
 def take_shortcuts():
     patch = pytest.MonkeyPatch()
     patch.setattr("scnn.evaluation.timing.SAMPLE_SECONDS", 0)
+    patch.setattr("scnn.experiment.measurement.run_contest", partial(run_contest, rounds=2))
+    patch.setattr(OmegaConf, "load", staticmethod(copy_of_config))
     patch.setattr("scnn.experiment.job.curves_plot", lambda *_: None)
     patch.setattr("scnn.experiment.job.score_plots", lambda *_: None)
     patch.setattr("scnn.data.sources.one_target", SimpleNamespace(generate=copy_of_demo, write=demo.write))

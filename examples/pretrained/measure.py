@@ -5,7 +5,6 @@ usage: python measure.py VIDEO WIDTH HEIGHT [MOT_LABELS]
 With labels, it also gives the AP50 for people.
 """
 
-import copy
 import sys
 import time
 from collections import Counter
@@ -33,9 +32,14 @@ agreement = BoxAgreement(CONFIDENCE)
 def run(model, backbone, frames, batch):
     """Return each frame's detections, and the seconds of the whole model and of its backbone."""
     marks, detections = [], []
+
+    def stop_clock(_, __, maps):
+        maps[-1].data_ptr()  # accelerate writes a map out when it is first read, and DETR reads the last
+        marks.append(time.perf_counter())
+
     with (
         backbone.register_forward_pre_hook(lambda *_: marks.append(-time.perf_counter())),
-        backbone.register_forward_hook(lambda *_: marks.append(time.perf_counter())),
+        backbone.register_forward_hook(stop_clock),
     ):
         start = time.perf_counter()
         for some in frames.split(batch):
@@ -70,23 +74,17 @@ def people_ap50(detections, labels, size):
 def main(video, width, height, labels=None):
     clip = [in_memory(frame, (int(height), int(width))) for frame in islice(frames_of(video, 30), FRAMES)]
     frames = detr.preprocess(torch.stack([frame.pixels for frame in clip]).permute(0, 3, 1, 2).contiguous())
-    model, rows = detr.build().eval(), {}
-    for dtype in (torch.float32, torch.bfloat16):
-        plain, given = copy.deepcopy(model).to(dtype), frames.to(dtype)
-        fast = scnn.accelerate(plain, given)
-        backbone = plain.get_submodule(fast.part)
-        best_batch = min((16, 4, 1), key=lambda batch: run(plain, backbone, given[:16], batch)[1])
-        dense, seconds, backbone_seconds = run(plain, backbone, given, best_batch)
-        sparse, fast_seconds, fast_backbone_seconds = run(fast, fast.model.get_submodule(fast.part), given, 16)
-        print(
-            f"{dtype}: {len(clip) / seconds:.1f} frames/s as it is, {best_batch} at a time. Accelerated, "
-            f"the backbone is {backbone_seconds / fast_backbone_seconds:.2f} times as fast, "
-            f"and the model {seconds / fast_seconds:.2f}"
-        )
-        rows |= {f"{dtype}, as it is": dense, f"{dtype}, accelerated": sparse}
-    reference = rows["torch.float32, as it is"]
-    rows |= {f"torch.float32, every {every}": skipped(clip, reference, every) for every in (2, 3, 4, 8)}
+    model = detr.build().eval()
+    fast = scnn.accelerate(model, frames)
+    backbone, fast_backbone = (network.get_submodule(fast.part) for network in (model, fast.model))
+    batch = min((1, 4, 16), key=lambda batch: run(model, backbone, frames[:16], batch)[1])
+    reference, seconds, backbone_seconds = run(model, backbone, frames, batch)
+    sparse, fast_seconds, fast_backbone_seconds = run(fast, fast_backbone, frames, 16)
+    print(f"As it is: {len(clip) / seconds:.2f} frames/s, at its best batch of {batch}")
+    print(f"Speed-up: backbone {backbone_seconds / fast_backbone_seconds:.2f}, model {seconds / fast_seconds:.2f}")
 
+    rows = {"As it is": reference, "Accelerated": sparse}
+    rows |= {f"Every {every}": skipped(clip, reference, every) for every in (2, 3, 4, 8)}
     for name, detections in rows.items():
         tally = sum(map(agreement.tally, detections, reference), Counter())
         print(f"{name}: agreement {agreement.score(tally):.1f}")

@@ -1,7 +1,10 @@
 """A user's own model, with its frames sharing the work."""
 
 import copy
+import pickle
+from dataclasses import dataclass
 
+import numpy as np
 import pytest
 import torch
 from networks import Awkward, Library, Moody, moving_squares, relative_error
@@ -9,6 +12,7 @@ from torch import nn
 from torch.utils._pytree import tree_leaves, tree_structure
 
 import scnn
+from scnn.acceleration import shared_part
 from scnn.engine.hardware import has_bfloat16
 
 EXACT = [{"threshold": -1}, {"scheme": "snippet", "m": 3}, {"scheme": "snippet", "m": None}]
@@ -182,6 +186,46 @@ def test_a_models_habits_do_not_change_its_outputs(function, accelerate, frames)
     model = Habits(function) if function else ReadsTheMap()
     fast = accelerate(model, threshold=-1, engine="eager")
     assert all(relative_error(fast(given), model(given)) < 1e-5 for given in (frames, frames[:1]))
+
+
+@dataclass
+class Found:
+    maps: torch.Tensor
+
+
+class Wrapping(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.backbone = Library()
+
+    def forward(self, frames):
+        maps = self.backbone(frames)
+        maps["coarse"].mul_(2)
+        return Found(maps["coarse"]), maps["coarse"], maps["fine"].shape
+
+
+def test_a_map_is_written_out_only_if_it_is_read(accelerate, frames, monkeypatch):
+    model, written = Wrapping().eval(), []
+    fast = accelerate(model, threshold=-1, engine="eager")
+    monkeypatch.setattr(shared_part, "copy_last_maps", lambda maps, into: written.append(into.copy_(maps)))
+    (found, plain, shape), (wanted, _, wanted_shape) = fast(frames[:4]), model(frames[:4])
+    assert [maps.shape for maps in written] == [wanted.maps.shape] and shape == wanted_shape
+    assert type(plain) is torch.Tensor and plain.is_contiguous()
+    np.testing.assert_allclose(found.maps.numpy(), wanted.maps.detach(), atol=1e-5)
+    assert torch.equal(pickle.loads(pickle.dumps(found)).maps, plain)
+
+
+class Bypassing(Wrapping):
+    def forward(self, frames):
+        maps = self.backbone(frames)["coarse"]
+        with torch._C.DisableTorchFunction():  # as a C++ extension would read it
+            return maps + 1
+
+
+def test_code_that_bypasses_python_gets_whole_maps(accelerate, frames):
+    model = Bypassing().eval()
+    fast = accelerate(model, threshold=-1, engine="eager", part="backbone")
+    assert relative_error(fast(frames), model(frames)) < 1e-5
 
 
 def test_a_hook_sees_each_call(accelerate, frames):

@@ -133,30 +133,39 @@ def test_a_failed_checkpoint_write_is_named(elsewhere, monkeypatch):
     assert ".ckpt: No space left" in refusal(*TRAIN, "recipe.per_frame_share=0") and not results(Path("outputs"))
 
 
-@pytest.mark.parametrize(
-    "words",
-    [
-        "seed=range(1000000000)",
-        "seed=range(1000000000) -m",
-        "seed=range(1000) scnn.m=range(1,9) -m",
-        "data.clips=100000000",
-        "size.height=4096 size.width=4096 size.hidden=4096",
-        "size.height=1024 size.width=1024 size.hidden=4096 head=single_cell",
-        "data=videos data.root=clips size=demo",
-    ],
-)
-def test_too_much_is_refused_in_little_memory(elsewhere, words):
-    if "clips " in words:
-        (write_dataset(elsewhere / "clips") / "car/clip0.txt").write_text("1,2,3,4\n" * 7_500_000)
+TOO_MUCH = [
+    "seed=range(1000000000)",
+    "seed=range(1000000000) -m",
+    "seed=range(1000) scnn.m=range(1,9) -m",
+    "data.clips=100000000",
+    "size.height=4096 size.width=4096 size.hidden=4096",
+    "size.height=1024 size.width=1024 size.hidden=4096 head=single_cell",
+    "data=videos data.root=clips size=demo",
+]
+TRAIN_EACH = """
+import sys
+from scnn.cli.main import main
+
+for words in sys.argv[1:]:
+    try:
+        main(["train", *words.split()])
+    except SystemExit as stop:
+        print(stop.code)
+"""
+
+
+def test_too_much_is_refused_in_little_memory(elsewhere):
+    (write_dataset(elsewhere / "clips") / "car/clip0.txt").write_text("1,2,3,4\n" * 7_500_000)
     ended = subprocess.run(
-        [sys.executable, "-m", "scnn", "train", *words.split()],
+        [sys.executable, "-c", TRAIN_EACH, *TOO_MUCH],
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (6_000_000 << 10,) * 2),
         capture_output=True,
         text=True,
         timeout=120,
     )
-    (line,) = ended.stderr.splitlines()
-    assert ended.returncode == 1 and ("limit" in line or "must be from" in line)
+    assert not ended.stderr
+    for words, line in zip(TOO_MUCH, ended.stdout.splitlines(), strict=True):
+        assert line.startswith("error: ") and ("limit" in line or "must be from" in line), words
 
 
 def test_a_path_is_text(commands):

@@ -10,8 +10,10 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_any_only, tree_map
 
 from scnn.acceleration.checking import gives, other_frames, outputs_of, require_faithful_copy
+from scnn.acceleration.deferred import Deferred, computed
 from scnn.acceleration.layers import Sharing
 from scnn.acceleration.parts import Part, candidates, parts_of
 from scnn.acceleration.shared_part import EngineChoice, SharedPart
@@ -100,14 +102,19 @@ class Accelerated(nn.Module):
         """Put a graph in the place of a part. Return that part, its stand-in, and why the ones before it failed."""
         frames, refusals = other_frames(example, 3), list[str]()
         expected = outputs_of(self.model, frames)
+
         for part in parts:
             module = self.model.get_submodule(part.name)
             shared, own_forward = SharedPart(module, choice), module.forward
             try:
                 shared.version_for(part.call)
-                self.model(example.clone())  # so that whatever it keeps is as it was before `expected`
-                module.forward = shared
-                if not gives(self.model, frames, expected):
+                for shared.defers in (True, False):
+                    module.forward = own_forward
+                    self.model(example.clone())  # so that whatever it keeps is as it was before `expected`
+                    module.forward = shared
+                    if gives(self.model, frames, expected):
+                        break
+                else:
                     raise Untraceable("with its graph the model gives other outputs, so it may keep a state")
             except Untraceable as error:
                 module.forward = own_forward
@@ -120,7 +127,8 @@ class Accelerated(nn.Module):
     @torch.no_grad()
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Take what the model takes, with the frames in their order, and return what it returns."""
-        return self.model(*args, **kwargs)
+        outputs = self.model(*args, **kwargs)
+        return tree_map(computed, outputs) if tree_any_only(Deferred, lambda _: True, outputs) else outputs
 
     def train(self, mode: bool = True) -> Self:
         """Stay in evaluation mode, since the shared layers are frozen."""

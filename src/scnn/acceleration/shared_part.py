@@ -11,6 +11,7 @@ from torch import Tensor, fx, nn
 from torch.utils._pytree import tree_leaves, tree_unflatten
 
 from scnn.acceleration.checking import gives, is_watched, other_frames, outputs_of
+from scnn.acceleration.deferred import Deferred, computed
 from scnn.acceleration.layers import Layers, RunSnippet, Sharing
 from scnn.acceleration.parts import PartCall
 from scnn.acceleration.splitting import split
@@ -103,25 +104,37 @@ class TracedPart:
                 self.runners[sharing] = sharing.runner(self.layers)
         return self.runners[sharing]
 
-    def __call__(self, frames: Tensor, sharing: Sharing | None) -> Any:
+    def __call__(self, frames: Tensor, sharing: Sharing | None, defers: bool) -> Any:
         """Return what the module would return. Without a sharing, the graph runs as it was traced."""
-        outputs = self.rest(
-            self.layers.graph if sharing is None else partial(self._run_layers, sharing=sharing), frames
-        )
+
+        def run_layers(images: Tensor) -> list[Tensor]:
+            maps = self._run_as_traced(images) if sharing is None else self._run_snippets(images, sharing)
+            return maps if defers else list(map(computed, maps))
+
+        outputs = self.rest(run_layers, frames)
         return outputs if self.structure.is_leaf() else tree_unflatten(outputs, self.structure)
 
-    def _run_layers(self, images: Tensor, sharing: Sharing) -> list[Tensor]:
-        """Run one snippet after the other. The last one reaches back for a whole snippet, and gives its new frames."""
+    def _run_as_traced(self, images: Tensor) -> list[Tensor]:
+        return [Deferred.of(maps, len(maps), maps.detach) for maps in self.layers.graph(images)]
+
+    def _run_snippets(self, images: Tensor, sharing: Sharing) -> list[Tensor]:
+        """Run one snippet after the other. The last one reaches back for a whole snippet."""
         run, count = self.runner(sharing), len(images)
-        # They are contiguous, as the model's own would be, since the code that reads them may take views.
-        outputs = [like.new_empty(count, *like.shape[1:]) for like in self.layers.expected]
+        stops = [*range(sharing.N, count, sharing.N), count]
         with self.layers.engine.active():
-            for start in range(0, count, sharing.N):
-                stop = min(start + sharing.N, count)
-                snippet = images[max(0, stop - sharing.N) : stop].float()
-                for output, maps in zip(outputs, run(snippet), strict=True):
-                    copy_last_maps(maps, into=output[start:stop])
-        return outputs
+            by_snippet = [run(images[max(0, stop - sharing.N) : stop].float()) for stop in stops]
+        return [
+            Deferred.of(like, count, partial(_joined, like, stops, maps))
+            for like, *maps in zip(self.layers.expected, *by_snippet, strict=True)
+        ]
+
+
+def _joined(like: Tensor, stops: list[int], maps: list[Tensor]) -> Tensor:
+    """Join the snippets' new frames. The result is contiguous, since the model's own code may take views of it."""
+    output = like.new_empty(stops[-1], *like.shape[1:])
+    for start, stop, of_snippet in zip([0, *stops], stops, maps, strict=False):
+        copy_last_maps(of_snippet, into=output[start:stop])
+    return output
 
 
 class SharedPart:
@@ -131,6 +144,7 @@ class SharedPart:
         self.original = copy.copy(module)  # the same layers, with the `forward` that it has now
         self.choice = choice
         self.sharing: Sharing | None = None
+        self.defers = True  # whether its maps are written out only when they are read
         self.versions: dict[str, TracedPart] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -158,4 +172,4 @@ class SharedPart:
         call = PartCall(args, kwargs)
         if call.frames is not None and len(call.frames) < 2:  # nothing to share, and a model may treat it apart
             return self.original.forward(*args, **kwargs)
-        return self.version_for(call)(call.frames, self.sharing)  # type: ignore[arg-type]
+        return self.version_for(call)(call.frames, self.sharing, self.defers)  # type: ignore[arg-type]

@@ -36,7 +36,7 @@ class Table(Tensor):
 
     @classmethod
     def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name, kwargs = _name_of(function), kwargs or {}
+        name, kwargs = name_of(function), kwargs or {}
         if name in QUERIES:
             with torch._C.DisableTorchFunctionSubclass():
                 return function(*args, **kwargs)
@@ -87,8 +87,8 @@ def without_backgrounds(maps: Tensor, snippets: int) -> Tensor:
     return Table.of(maps.rows, frames_of(maps.row_index)) if has_rows(maps) else frames_of(materialise(maps))
 
 
-def _name_of(function: Any) -> str:
-    """An attribute such as `shape` arrives as the `__get__` method of its descriptor."""
+def name_of(function: Any) -> str:
+    """Name a torch function. An attribute such as `shape` arrives as the `__get__` method of its descriptor."""
     named = function.__self__ if function.__name__ == "__get__" else function
     return named.__name__.strip("_")
 
