@@ -81,7 +81,7 @@ def test_the_sparse_kernels_equal_the_reference(kind, accelerate, frames):
 
 def test_the_threshold_does_not_depend_on_the_normalisation(accelerate, frames):
     model = nn.Sequential(nn.Conv2d(3, 16, 3, 2, 1, bias=False))
-    fast, still = accelerate(model, threshold=20), frames[:1].repeat(4, 1, 1, 1)
+    fast, still = accelerate(model, threshold=20, margin=2), frames[:1].repeat(4, 1, 1, 1)
     still[..., 0, :2] = torch.tensor([0.0, 1.0])
     for levels, is_seen in ((15, False), (25, True)):
         changed = still.clone()

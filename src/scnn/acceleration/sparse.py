@@ -24,7 +24,7 @@ class SparseSharing(Sharing):
     """`threshold` counts 255ths of the frames' range of values, and `margin` counts cells. -1 makes every cell move."""
 
     threshold: int = 20
-    margin: int = 2
+    margin: int = 4  # wider than our own detectors need, since a deep network sees far around a moving object
     N: int = 16
 
     def __post_init__(self) -> None:

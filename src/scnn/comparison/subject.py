@@ -11,7 +11,7 @@ Settings = dict[str, Any]  # a `scheme`, and its arguments
 WHOLE_FRAMES: Settings = {"scheme": "snippet", "m": None}
 SHARING: list[Settings] = [
     *({"scheme": "sparse", "threshold": threshold, "margin": 2} for threshold in (5, 10)),
-    *({"scheme": "sparse", "threshold": 20, "margin": margin} for margin in (3, 2, 1)),
+    *({"scheme": "sparse", "threshold": 20, "margin": margin} for margin in (4, 2, 1)),
     *({"scheme": "snippet", "m": m} for m in (8, 4)),
 ]
 STEPS = (1, 2, 4, 8)  # of frame skipping
