@@ -228,6 +228,11 @@ def test_code_that_bypasses_python_gets_whole_maps(accelerate, frames):
     assert relative_error(fast(frames), model(frames)) < 1e-5
 
 
+def test_a_blank_example_hides_no_mixing():
+    with pytest.raises(scnn.UserError, match="may mix the frames"):
+        scnn.accelerate(Mixing(3, 3, 3), torch.zeros(1, 3, 16, 16), engine="eager")
+
+
 def test_a_hook_sees_each_call(accelerate, frames):
     model, seen = nn.Sequential(nn.Conv2d(3, 4, 3), nn.Sequential(nn.Conv2d(4, 4, 3))), []
     model[1].register_forward_hook(lambda layer, inputs, output: seen.append(output))

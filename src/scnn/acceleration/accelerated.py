@@ -102,7 +102,6 @@ class Accelerated(nn.Module):
         """Put a graph in the place of a part. Return that part, its stand-in, and why the ones before it failed."""
         frames, refusals = other_frames(example, 3), list[str]()
         expected = outputs_of(self.model, frames)
-
         for part in parts:
             module = self.model.get_submodule(part.name)
             shared, own_forward = SharedPart(module, choice), module.forward

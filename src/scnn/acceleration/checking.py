@@ -10,10 +10,15 @@ from torch.utils._pytree import tree_leaves
 from scnn.engine.runner import LARGEST_ERROR, relative_error
 from scnn.errors import UserError
 
+NOISE_SHARE = 0.25
+
 
 def other_frames(frames: Tensor, count: int) -> Tensor:
     """Return frames like these that differ from them and from each other, so that a stale or mixed result shows."""
-    return torch.stack([frames[number % len(frames)].flip(1).roll(5 * number + 3, 2) for number in range(count)])
+    chosen = frames[torch.arange(count) % len(frames)]
+    noise = torch.rand(chosen.shape, generator=torch.Generator().manual_seed(count)).to(frames.device)
+    brightest = frames.abs().max().item() or 1  # an example may be all zeros
+    return torch.lerp(chosen.float(), noise * brightest, NOISE_SHARE).to(frames.dtype)
 
 
 def outputs_of(network: Callable[[Tensor], Any], frames: Tensor) -> Any:

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 from torch import nn
 
 from scnn.comparison.model import UsersModel
@@ -34,10 +36,10 @@ def read_model_file(path: Path) -> UsersModel:
     `preprocess` and `postprocess` are import paths, and `weights_file` is a state dict. Other keys are arguments.
     """
     try:
-        description: Any = yaml.safe_load(path.read_bytes())
+        description: Any = OmegaConf.to_container(OmegaConf.load(path))
     except OSError as error:
-        raise UserError(f"{path}: {error.strerror}") from error
-    except yaml.YAMLError as error:
+        raise UserError(f"{path}: {error.strerror or error}") from error
+    except (yaml.YAMLError, UnicodeDecodeError, OmegaConfBaseException) as error:
         raise UserError(f"{path} is not a YAML file that describes a model: {first_line(error)}") from error
     if not isinstance(description, dict) or "_target_" not in description:
         raise UserError(f"{path} needs a _target_: the class or function that builds the model")
