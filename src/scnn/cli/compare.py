@@ -13,7 +13,8 @@ frame. It prints a table, writes comparison.csv and frontier.png, and ends with 
   samples=6         stretches of 64 frames, spread over the video
   conf=             the confidence from which a box counts (default: the checkpoint's, or 0.5)
   least_agreement=95   that the advised method must reach
-  precision=        auto, float32 or bfloat16 (default: a model's own, and auto for a checkpoint)
+  precision=        auto, float32 or bfloat16. By default, model= keeps the dtype of its input, and checkpoint=
+                    uses auto, which is bfloat16 where the fast path has it
   out=              default: OUTPUTS/comparisons/NAME
   overwrite=false   replace files in out= that scnn did not write, or that were edited since
   engine=auto  device=auto  outputs=outputs
