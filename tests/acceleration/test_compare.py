@@ -95,6 +95,19 @@ def test_the_function_takes_a_module_and_writes_nothing(video):
         assert row["best"] == (not (rows["agreement"][rows["fps"] > row["fps"]] >= row["agreement"]).any())
 
 
+def test_a_model_that_its_copy_cannot_stand_for_is_refused(video):
+    class Remembering(nn.Sequential):
+        level = 0.0
+
+        def forward(self, frames):
+            return self[0](frames) * self.level
+
+    model = Remembering(nn.Conv2d(3, 2, 3))
+    model[0].register_forward_hook(lambda layer, inputs, output: setattr(model, "level", inputs[0].mean().item()))
+    with pytest.raises(scnn.UserError, match="not a closure"):
+        scnn.compare(model, video, engine="eager")
+
+
 def test_a_short_video_leaves_the_snippets_out(elsewhere):
     video = write_video(
         elsewhere / "short.mp4", np.random.default_rng(0).integers(256, size=(9, 16, 16, 3), dtype="u1")

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from typing_extensions import override
 
 from scnn.acceleration.accelerated import Accelerated, sharing_of
+from scnn.acceleration.checking import require_faithful_copy
 from scnn.acceleration.layers import Sharing
 from scnn.acceleration.shared_part import EngineChoice
 from scnn.agreement.outputs import agreement_for, as_detections
@@ -64,6 +65,9 @@ class ModelSubject(Subject):
             raise
         except Exception as error:
             raise UserError(f"the model, or a function around it, fails on the video: {first_line(error)}") from error
+        home = next(model.network.parameters(), frames).device
+        with torch.no_grad():  # the reference is a copy too
+            require_faithful_copy(model.network, frozen_copy(model.network), frames.to(home))
         self.tracker = agreement_for(detections, threshold).tracker
         self.setting = f"{describe(device)}, with the shared layers in {choice.for_frames(frames).precision}"
         self.methods = [self._per_frame("The original model", {}, plain, example)]
