@@ -19,7 +19,7 @@ from scnn.files import content_digest, digest
 from scnn.targets import foreign_parts, resolve_target
 
 PACKAGE = Path(__file__).parent
-_PARSING = Lock()  # Python 3.11's parser can fail if two threads use it at once
+PARSING = Lock()  # Python 3.11's parser can fail if two threads use it at once
 
 
 def code_digest(path: Path) -> str:
@@ -33,7 +33,7 @@ def code_digest(path: Path) -> str:
 
 @cache
 def _python_digest(source: bytes) -> str:
-    with _PARSING:
+    with PARSING:
         tree = ast.parse(source)
     for node in ast.walk(tree):
         is_definition = isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef)

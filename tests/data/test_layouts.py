@@ -1,3 +1,7 @@
+import ast
+import gc
+import sys
+import time
 from collections import Counter
 
 import numpy as np
@@ -26,6 +30,23 @@ def index(tmp_path, cache):
 def lengths(found):
     assert found.problems == []
     return {clip.entry.name: len(clip) for clip in found.clips}
+
+
+def test_threads_read_a_stored_index_whenever_they_are_interrupted(tmp_path, index):
+    def let_another_thread_run(*_):
+        if sys._getframe(1).f_code is ast.parse.__code__:
+            time.sleep(0.001)
+
+    for length in range(3, 7):
+        write_sequence(tmp_path / f"clip{length}", length)
+    first, thresholds = lengths(index()), gc.get_threshold()
+    gc.callbacks.append(let_another_thread_run)
+    gc.set_threshold(1, 10**6)
+    try:
+        assert lengths(index()) == first
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.callbacks.remove(let_another_thread_run)
 
 
 def test_the_real_drone_clips(real_data, index):

@@ -22,7 +22,7 @@ from scnn.data.readers.walking import CACHE_TAG
 from scnn.data.splits import LONGEST_STEP
 from scnn.errors import UserError
 from scnn.files import atomic, content_digest, digest, fingerprint, write_text
-from scnn.provenance import package_code
+from scnn.provenance import PARSING, package_code
 from scnn.video.frames import Frame, grey_range, image_size, read_image
 
 READER_VERSION = 3  # raise it when the same files would be read differently
@@ -155,7 +155,7 @@ def _clip(memory: Path, options: LabelOptions, entry: Entry, cancelled: Event) -
     settings += [options.first_frame, options.format, options.label_every]
     remembered = memory / f"{digest([str(entry.source), footage, label_files, settings])}.npz"
     try:
-        with remembered.open("rb") as archive, np.load(archive) as arrays:
+        with PARSING, remembered.open("rb") as archive, np.load(archive) as arrays:  # an array's header is Python
             stored = {key: arrays[key] for key in arrays if key != "thumbnails"}
     except (OSError, ValueError, EOFError, BadZipFile):  # not read yet, or cut off
         stored = _read(entry, options, cancelled) | _digests(entry, cancelled)
@@ -188,7 +188,7 @@ def _clip(memory: Path, options: LabelOptions, entry: Entry, cancelled: Event) -
 
 
 def _stored_thumbnails(path: Path) -> np.ndarray:
-    with np.load(path) as arrays:
+    with PARSING, np.load(path) as arrays:
         return arrays["thumbnails"]
 
 
