@@ -6,17 +6,19 @@ import sys
 import pytest
 import torch
 from commands import QUICK, call, refusal, results
-from networks import detector, relative_error, snippets
+from networks import detector, moving_squares, relative_error, snippets, sparse_detector
 from torch import nn
 
 from scnn.engine.calibration import calibrate
 from scnn.engine.engine import Engine
+from scnn.engine.hardware import has_wide_vnni
 from scnn.evaluation import peers
 from scnn.evaluation.contest import FrameInMemory
 from scnn.model.detector import Detector
 from scnn.model.spec import DetectorSpec
 
 CPU = torch.device("cpu")
+needs_vnni = pytest.mark.skipif(not has_wide_vnni(), reason="this processor has no AVX-512 VNNI")
 
 
 class Net(nn.Module):
@@ -43,8 +45,10 @@ class Net(nn.Module):
     ],
     ids=str,
 )
+@pytest.mark.parametrize("ours", [pytest.param(True, marks=needs_vnni), False], ids=["our kernel", "the library"])
 @torch.no_grad()
-def test_int8_is_near_the_plain_layers_and_needs_its_ranges(scheme, cache, monkeypatch):
+def test_int8_is_near_the_plain_layers_and_needs_its_ranges(scheme, ours, cache, monkeypatch):
+    monkeypatch.setattr("scnn.engine.direct.has_wide_vnni", lambda: ours)
     monkeypatch.setitem(sys.modules, "int8_networks", type(sys)("int8_networks"))
     sys.modules["int8_networks"].Net = Net
     head = {"_target_": "scnn.tasks.box.GridHead", "hidden": 32}
@@ -61,6 +65,22 @@ def test_int8_is_near_the_plain_layers_and_needs_its_ranges(scheme, cache, monke
     assert error({name: [value / 20 for value in own] for name, own in seen[""].items()}) > 0.2
 
 
+@needs_vnni
+@pytest.mark.parametrize("backbone,stride", [("resnet18", 8), ("networks.Awkward", None)])
+@torch.no_grad()
+def test_sparse_in_int8_is_near_its_reference_and_needs_its_ranges(backbone, stride, cache):
+    model, frames = sparse_detector(backbone, stride=stride), moving_squares(3, 5, 78, 94)
+    frames[2] = torch.randint(256, frames[2].shape)  # which is computed whole
+    seen = calibrate(model, [[FrameInMemory(0, frame.movedim(0, -1)) for frame in clip] for clip in frames])
+
+    def error(ranges):
+        pipelines = (Engine("kernels", CPU, "int8", cache).pipeline(model.calibrated({"": ranges})), model.stages)
+        return relative_error(*(stages.raw(stages.encode(frames))[:10] for stages in pipelines))
+
+    assert error(seen[""]) < 0.05
+    assert error({name: [value / 20 for value in own] for name, own in seen[""].items()}) > 2 * error(seen[""])
+
+
 def test_without_vnni_the_largest_products_do_not_saturate():
     code = """
 import torch
@@ -75,7 +95,7 @@ print(int8.Int8Convolution(layer).of_levels(images).mean().item())
     assert float(printed) == pytest.approx(255 * 32 * 9, rel=1e-5)
 
 
-def test_training_calibrates_and_an_older_checkpoint_is_told_how(trained, tmp_path, capsys):
+def test_training_calibrates_and_so_does_asking_for_int8_without_ranges(trained, tmp_path, capsys):
     words = ["evaluate", "engine=compiled", "precision=int8", "json=true", f"outputs={tmp_path}"]
     call(*words, f"checkpoint={trained['checkpoint']}")
     scores = json.loads(capsys.readouterr().out)
@@ -83,7 +103,11 @@ def test_training_calibrates_and_an_older_checkpoint_is_told_how(trained, tmp_pa
     stored = torch.load(trained["checkpoint"], weights_only=True)
     del stored["scnn"]["run"]["calibration"]
     torch.save(stored, older := tmp_path / "older.ckpt")
-    assert "init=CHECKPOINT trainer.max_epochs=0" in refusal(*words, f"checkpoint={older}")
+    call(*words, f"checkpoint={older}")
+    assert json.loads(capsys.readouterr().out)["mean_iou"] == pytest.approx(scores["mean_iou"])
+    stored["scnn"]["run"]["data"]["root"] = str(tmp_path / "gone")
+    torch.save(stored, moved := tmp_path / "moved.ckpt")
+    assert "init=CHECKPOINT trainer.max_epochs=0" in refusal(*words, f"checkpoint={moved}")
     again = [*trained["overrides"], "scnn.m=null", f"init={older}", "trainer.max_epochs=0", "wandb.mode=disabled"]
     call("train", *QUICK, *again, "engine=compiled", "precision=int8", f"outputs={tmp_path}")
     (result,) = results(tmp_path)

@@ -95,7 +95,7 @@ def test_any_per_frame_checkpoint_runs_so(trained, tmp_path, capsys):
 
     video, words = next(trained["root"].rglob("*.mp4")), [f"checkpoint={checkpoint}", outputs]
     call("predict", *words, f"source={video}", "scheme=sparse", "video=false", f"out={tmp_path}/rows")
-    rows = list(scnn.load(checkpoint, scheme="sparse", margin=1).stream(video))
+    rows = list(scnn.load(checkpoint, engine="eager", scheme="sparse", margin=1).stream(video))
     assert len(rows) == len((tmp_path / "rows/boxes.csv").read_text().splitlines()) - 1 == 40
 
     capsys.readouterr()
@@ -111,7 +111,6 @@ def test_any_per_frame_checkpoint_runs_so(trained, tmp_path, capsys):
         ("evaluate scheme=sparse scnn.m=4", "needs scheme=snippet"),
         ("evaluate scheme=stack", "scheme must be"),
         ("evaluate scheme=sparse scheme.threshold=300", "from -1 to 255"),
-        ("evaluate scheme=sparse precision=int8 engine=compiled", "no int8"),
         ("export scheme=sparse out=model.onnx", "scheme=snippet exports"),
     ],
 )

@@ -53,7 +53,7 @@ class _OnKernels:
     def __init__(self, layers: Layers) -> None:
         self.layers, self.kernels = layers, layers.kernels()
         stem_for = partial(Stem, scale=torch.ones(3), shift=torch.zeros(3), change_gain=0, pixel_type=torch.float32)
-        self.network = rewrite(layers.folded(), self.kernels, layers.example, stem_for)
+        self.network = rewrite(layers.folded(), self.kernels, layers.example, stem_for, ranges={})
 
     def __call__(self, images: Tensor, test: MotionTest) -> list[Tensor]:
         motion = find_motion(images[None], self.kernels, test)

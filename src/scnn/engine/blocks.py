@@ -69,7 +69,7 @@ class Block(nn.Module):
         if chosen is None and in_library:
             chosen = _library_alone(layer, epilogue, may_overwrite)
         self.implementation = chosen or _library_then_kernel(layer, epilogue)
-        self.dtype = epilogue.kernels.dtype
+        self.dtype, self.has_noise = epilogue.kernels.dtype, epilogue.kernels.moments
 
     def forward(self, given: Planes, residual: Planes | None = None) -> Planes:
         """Run the block on frames [B, C, H, W], or on their form."""
@@ -81,5 +81,9 @@ class Block(nn.Module):
         """Lay values out as the kernels read them, whatever layer they come from."""
         if isinstance(given, Canonical):
             form = Packed.of(given)
-            return Values(self._values(form.planes).planes, form.noise_var, form.sources)
-        return Values(channels_last(given if given.dtype in (self.dtype, torch.uint8) else given.to(self.dtype)))
+            noise = self._laid_out(form.noise_or_zeros().to(self.dtype)) if self.has_noise else None
+            return Values(self._laid_out(form.planes), noise, form.sources)
+        return Values(self._laid_out(given))
+
+    def _laid_out(self, images: Tensor) -> Tensor:
+        return channels_last(images if images.dtype in (self.dtype, torch.uint8) else images.to(self.dtype))

@@ -1,6 +1,8 @@
 """Our own convolution, for the layers whose time would go to moving planes and not to multiplying them."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -8,7 +10,9 @@ from torch.nn import functional as F
 
 from scnn.canonical.pooling import Window
 from scnn.engine.epilogues import NO_POOLING, Epilogue, Values
-from scnn.engine.hardware import vector_lanes
+from scnn.engine.hardware import has_wide_vnni, vector_lanes
+from scnn.engine.int8 import Int8Weights
+from scnn.engine.operations import Kernels
 
 # All the weights are read for each row of a strip, so they must stay in the cache unless a form makes that row long.
 MOST_WEIGHT_BYTES = 600_000
@@ -24,22 +28,27 @@ def is_depthwise(layer: nn.Conv2d) -> bool:
 
 
 def _takes_winograd(layer: nn.Conv2d, epilogue: Epilogue) -> bool:
-    """Tell whether Winograd's convolution fits. Its sums cancel, which bfloat16 cannot afford."""
+    """Tell whether Winograd's convolution fits. Its sums cancel, which only float32 can afford."""
     shape = (layer.kernel_size, layer.stride, layer.groups, layer.in_channels % 8) == ((3, 3), (1, 1), 1, 0)
-    return shape and epilogue.kernels.dtype == torch.float32 and epilogue.window in (NO_POOLING, Window.of(2))
+    return shape and epilogue.input_dtype == torch.float32 and epilogue.window in (NO_POOLING, Window.of(2))
+
+
+def has_int8(kernels: Kernels) -> bool:
+    """Tell whether our convolution takes int8 here. It has one type for all planes, and the noise is never int8."""
+    return has_wide_vnni() and not kernels.moments
 
 
 def suits(layer: nn.Conv2d, epilogue: Epilogue) -> bool:
     """Tell whether our convolution can run this layer, and is faster at it than the library's."""
     kernels, pairs = epilogue.kernels, (layer.kernel_size, layer.stride, layer.padding)
-    if kernels.device.type != "cpu" or kernels.moments or epilogue.input_int8 or layer.dilation != (1, 1):
+    if kernels.device.type != "cpu" or layer.dilation != (1, 1) or any(pair[0] != pair[1] for pair in pairs):
         return False
-    if any(pair[0] != pair[1] for pair in pairs):
+    if epilogue.input_int8 and not has_int8(kernels):
         return False
     if is_depthwise(layer):
         return layer.in_channels % 8 == 0
-    fits = layer.weight.numel() * kernels.dtype.itemsize <= MOST_WEIGHT_BYTES
-    pays = fits or (kernels.m > 0 and _takes_winograd(layer, epilogue))
+    fits = layer.weight.numel() * epilogue.input_dtype.itemsize <= MOST_WEIGHT_BYTES
+    pays = fits or (kernels.m > 0 and (epilogue.input_int8 is not None or _takes_winograd(layer, epilogue)))
     return pays and layer.groups == 1 and (layer.in_channels < 16 or layer.in_channels % 8 == 0)
 
 
@@ -49,21 +58,18 @@ class Direct:
     def __init__(self, layer: nn.Conv2d, epilogue: Epilogue) -> None:
         self.epilogue, self.kernels = epilogue, epilogue.kernels
         self.side, self.step, self.margin = layer.kernel_size[0], layer.stride[0], int(layer.padding[0])
-        inputs, outputs, size = layer.in_channels, layer.out_channels, self.kernels.dtype.itemsize
-        piece, tile, sums = inputs if inputs < 16 else math.gcd(inputs, 64 // size), 1, epilogue.window.kernel[0]
+        inputs, outputs, size = layer.in_channels, layer.out_channels, epilogue.input_dtype.itemsize
+        whole_lines = inputs % 8 != 0
+        piece = self.side * inputs if whole_lines else math.gcd(inputs, 64 // size)
         constants = core_constants(outputs, epilogue.constants["LANES"] if is_depthwise(layer) else piece)
-        if is_depthwise(layer):
-            self.weights = layer.weight.flatten(1).T.contiguous()
-        elif _takes_winograd(layer, epilogue):
-            products = torch.einsum("rd,oida->roia", torch.tensor(WINOGRAD) / 24, layer.weight)
-            self.weights = torch.cat([in_reading_order(row, constants) for row in products])
-            tile, sums = len(WINOGRAD) - 2, len(WINOGRAD)
-        else:
-            self.weights = in_reading_order(layer.weight.to(self.kernels.dtype), constants)
-        constants |= {"KERNEL": self.side, "STEP": self.step, "MARGIN": self.margin}
+        constants |= {"KERNEL": self.side, "STEP": self.step, "MARGIN": self.margin, "WHOLE_LINES": whole_lines}
+        tile = len(WINOGRAD) - 2 if _takes_winograd(layer, epilogue) else 1
         constants |= {"DEPTHWISE": is_depthwise(layer), "TILE": tile}
         self.kernel = self.kernels.kernel("convolve_cpu", **constants, **epilogue.constants)
-        held = (self.side + tile - 1) * self.step * inputs * size + 4 * sums * outputs
+
+        self.tensors = weight_tensors(layer, epilogue, partial(_arranged, constants=constants))
+        rows_of_sums = len(WINOGRAD) if tile > 1 else epilogue.window.kernel[0]
+        held = (self.side + tile - 1) * self.step * inputs * size + 4 * rows_of_sums * outputs
         self.columns = max(8, min(STRIP_ROWS, STRIP_BYTES // held) // (1 + self.kernels.m))
 
     def __call__(self, given: Values, residual: Values | None) -> Values:
@@ -72,11 +78,39 @@ class Direct:
         height, width = ((side + 2 * self.margin - self.side) // self.step + 1 for side in sides)
         epilogue, channels = self.epilogue, len(self.epilogue.bias)
         size = epilogue.window.output_size((height, width))
-        output = Values(self.kernels.images(count, channels, *size, dtype=epilogue.dtype), None, given.sources)
+        output = epilogue.empty_output(given, size)
         sizes = (height, width, channels, *size, *sides, inputs)
-        arguments = epilogue.arguments(sizes, given, residual, output, weights=self.weights)
+        arguments = epilogue.arguments(sizes, given, residual, output, **self.tensors)
         self.kernel(arguments, count // (1 + self.kernels.m), math.ceil(width / self.columns))
         return output
+
+
+def weight_tensors(layer: nn.Conv2d, epilogue: Epilogue, arranged: Callable[[Tensor], Tensor]) -> dict[str, Tensor]:
+    """Return the kernel's arguments that come from a convolution's weights. `arranged` puts weights in its order."""
+    if epilogue.input_int8 is not None:
+        int8 = Int8Weights.of(layer.weight)
+        return {"weights": arranged(int8.levels), "dequantisation": int8.dequantisation(epilogue.input_int8)}
+    dtype = torch.float32 if is_depthwise(layer) else epilogue.input_dtype
+    tensors = {"weights": arranged(layer.weight.to(dtype))}
+    if epilogue.kernels.moments:
+        tensors["noise_weights"] = arranged(layer.weight.square().to(dtype))
+    return tensors
+
+
+def _arranged(weight: Tensor, constants: dict[str, int]) -> Tensor:
+    if constants["DEPTHWISE"]:
+        return by_tap(weight)
+    if constants["TILE"] > 1:
+        products = torch.einsum("rd,oida->roia", torch.tensor(WINOGRAD) / 24, weight)
+        return torch.cat([in_reading_order(row, constants) for row in products])
+    if constants["WHOLE_LINES"]:
+        weight = weight.permute(0, 3, 1, 2).flatten(1, 2)  # [outputs, across * inputs, down]
+    return in_reading_order(weight, constants)
+
+
+def by_tap(weight: Tensor) -> Tensor:
+    """Reorder a depthwise convolution's weights as [taps, channels]."""
+    return weight.flatten(1).T.contiguous()
 
 
 def core_constants(outputs: int, piece: int) -> dict[str, int]:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from scnn.engine import pipelines
 from scnn.engine.graphs import replayed
-from scnn.engine.hardware import choose_device, has_bfloat16
+from scnn.engine.hardware import choose_device, has_bfloat16, has_wide_vnni
 from scnn.engine.native import can_compile
 from scnn.engine.sparse.pipeline import sparse
 from scnn.errors import UserError, require_choice
@@ -77,8 +77,8 @@ class Engine:
     def name_for(self, detector: Detector) -> str:
         """Name what really runs: a detector without a fast path gets the plain layers."""
         if detector.scheme.motion is not None:
-            if self.precision == "int8":
-                raise UserError("scheme=sparse has no int8; use precision=auto")
+            if self.precision == "int8" and not has_wide_vnni():
+                raise UserError("scheme=sparse in int8 needs a processor with AVX-512 VNNI; use precision=auto")
             if not self.has_sparse_kernels:
                 return "eager"
         if pipelines.has_fast_path(detector):
@@ -97,14 +97,13 @@ class Engine:
             return pipelines.plain(detector, self.dtype)
         if name == "inductor":
             return pipelines.inductor(detector, self.dtype)
-        if detector.scheme.motion is not None:
-            return sparse(detector, self.dtype, self.cache)
         if self.precision == "int8" and not detector.ranges:
             raise UserError(
                 "this checkpoint has no calibration for int8. Its training command with init=CHECKPOINT "
                 "trainer.max_epochs=0 writes a copy that has"
             )
-        return pipelines.fused(detector, self.dtype, self.cache, int8=self.precision == "int8")
+        build = pipelines.fused if detector.scheme.motion is None else sparse
+        return build(detector, self.dtype, self.cache, int8=self.precision == "int8")
 
     @contextmanager
     def active(self) -> Iterator[None]:

@@ -62,9 +62,21 @@ class Epilogue:
         return tuple(value for quantisation in maps for value in quantisation or UNQUANTISED)
 
     @property
+    def input_dtype(self) -> torch.dtype:
+        """The dtype of its convolution's input."""
+        return self.kernels.dtype if self.input_int8 is None else torch.uint8
+
+    @property
     def dtype(self) -> torch.dtype:
         """The dtype of its output."""
         return self.kernels.dtype if self.output_int8 is None else torch.uint8
+
+    def empty_output(self, given: Values, size: tuple[int, ...]) -> Values:
+        """Allocate its output, of this height and width, for as many images as are given."""
+        shape = (len(self.bias), *size)
+        planes = self.kernels.images(len(given.planes), *shape, dtype=self.dtype)
+        noise = self.kernels.images(len(planes) // (1 + self.kernels.m), *shape) if self.kernels.moments else None
+        return Values(planes, noise, given.sources)
 
     def arguments(
         self, sizes: tuple[int, ...], given: Values, residual: Values | None, output: Values, **more: Tensor | None
@@ -98,9 +110,7 @@ class EpilogueKernel:
         count, channels, height, width = convolved.planes.shape
         snippets, size = count // (1 + self.kernels.m), epilogue.window.output_size((height, width))
         if epilogue.window != NO_POOLING or convolved.planes.dtype != epilogue.dtype:
-            planes = self.kernels.images(count, channels, *size, dtype=epilogue.dtype)
-            noise = None if convolved.noise is None else self.kernels.images(snippets, channels, *size)
-            output = Values(planes, noise, convolved.sources)
+            output = epilogue.empty_output(convolved, size)
         arguments = epilogue.arguments((height, width, channels, *size), convolved, residual, output, scale=of_ones)
         self.kernel(arguments, snippets, size[0] * size[1] * channels // epilogue.constants["LANES"])
         return output

@@ -35,6 +35,12 @@ class Chain(NamedTuple):
         layer = self.layer
         return layer.weight.new_zeros(layer.out_channels) if layer.bias is None else layer.bias.detach().clone()
 
+    def epilogue(self, kernels: Kernels, quantised: Mapping[fx.Node | None, Quantisation]) -> Epilogue:
+        """Describe its steps after the convolution, given the graph's int8 maps."""
+        maps = (self.nodes[0].all_input_nodes[0], self.residual, self.nodes[-1])
+        has_residual = self.residual is not None
+        return Epilogue(kernels, self.bias, has_residual, self.activation, self.window, *map(quantised.get, maps))
+
 
 def shapes_of(traced: fx.GraphModule, example: Tensor) -> dict[fx.Node, Any]:
     """Run the graph on an example, and return the shape of each node's value, or None where it has none."""
@@ -79,15 +85,14 @@ def fuse(
     `ranges` ask for int8 between the chains. Return the graph, and its input's quantisation if that is int8 too.
     """
     chains = find_chains(traced, shapes_of(traced, example))
-    quantised = _quantised_maps(chains, map_names(traced, chains), ranges)
+    quantised = quantised_maps(chains, map_names(traced, chains), ranges)
     # A chain runs in the place of its last step.
     runs_at = {node: index for index, node in enumerate(traced.graph.nodes)}
     runs_at |= {node: runs_at[chain.nodes[-1]] for chain in chains for node in chain.nodes}
     blocks = []
     for chain in chains:
         source, residual, layer = chain.nodes[0].all_input_nodes[0], chain.residual, chain.layer
-        quantisations = (quantised.get(node) for node in (source, residual, chain.nodes[-1]))
-        epilogue = Epilogue(kernels, chain.bias, residual is not None, chain.activation, chain.window, *quantisations)
+        epilogue = chain.epilogue(kernels, quantised)
         other_readers = set(residual.users if residual else ()) - set(chain.nodes)
         is_last_reader = all(runs_at[reader] < runs_at[chain.nodes[0]] for reader in other_readers)
         blocks.append(Block(layer, epilogue, is_last_reader and residual is not source, in_library))
@@ -103,10 +108,10 @@ def replace_chain(traced: fx.GraphModule, chain: Chain, block: nn.Module, *furth
     replace_nodes(traced, chain.nodes, block, (chain.nodes[0].args[0], *further, *added))
 
 
-def _quantised_maps(
+def quantised_maps(
     chains: list[Chain], names: Mapping[fx.Node, str], ranges: Mapping[str, Range]
 ) -> dict[fx.Node | None, Quantisation]:
-    """A map is int8 if all that reads it is an int8 convolution, or adds it as a residual."""
+    """Choose which of the named maps are int8: those that only int8 convolutions read, or add as a residual."""
     readers = {chain.nodes[1] for chain in chains if chain.residual}
     for chain in chains:
         if chain.layer.groups == 1 and chain.layer.weight.numel() > LEAST_INT8_WEIGHTS:

@@ -48,6 +48,11 @@ def has_vnni() -> bool:
     return "avx512_vnni" in flags or "avx_vnni" in flags
 
 
+def has_wide_vnni() -> bool:
+    """Tell whether the processor has VNNI on AVX-512's registers, which our own int8 convolution needs."""
+    return "avx512_vnni" in processor()["flags"].split() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
 def vector_lanes() -> int:
     """Count the float32 values in one of the processor's registers."""
     return 16 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 8

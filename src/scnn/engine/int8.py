@@ -41,13 +41,34 @@ class Quantisation(NamedTuple):
         return cls(step, round(-low / step), max(seen.deviation / 127, step / 4))
 
 
+class Int8Weights(NamedTuple):
+    """A convolution's weights in int8, with a step for each output channel."""
+
+    levels: Tensor
+    steps: Tensor
+
+    @classmethod
+    def of(cls, weight: Tensor) -> "Int8Weights":
+        """Round weights [outputs, inputs, H, W]."""
+        top = 127 if has_vnni() else 63  # two products of 255 and 63 still fit in 16 bits
+        steps = weight.abs().amax((1, 2, 3)).clamp_min(LEAST_RANGE) / top
+        return cls((weight / steps.view(-1, 1, 1, 1)).round().to(torch.int8).contiguous(), steps)
+
+    def dequantisation(self, given_as: Quantisation) -> Tensor:
+        """Return the steps and the offsets [2, 2, outputs] that turn sums of levels into values.
+
+        The first pair is the mean's and the second the sensitivities'. Padding must hold the level of zero.
+        """
+        steps = torch.tensor([[given_as.step], [given_as.sensitivity_step]]) * self.steps
+        zeros = torch.tensor([[given_as.zero], [given_as.sensitivity_zero]])
+        return torch.stack([steps, -steps * zeros * self.levels.sum((1, 2, 3))], dim=1)
+
+
 class Int8Convolution:
-    """A convolution with int8 weights, of which each output channel's have a step of their own."""
+    """oneDNN's convolution with int8 weights."""
 
     def __init__(self, layer: nn.Conv2d) -> None:
-        top = 127 if has_vnni() else 63  # two products of 255 and 63 still fit in 16 bits
-        self.steps = layer.weight.abs().amax((1, 2, 3)).clamp_min(LEAST_RANGE) / top
-        self.weight = (layer.weight / self.steps.view(-1, 1, 1, 1)).round().to(torch.int8).contiguous()
+        self.weight, self.steps = Int8Weights.of(layer.weight)
         self.zeros = torch.zeros(len(self.steps), dtype=torch.long)
         self.geometry: tuple[Any, ...] = (layer.stride, layer.padding, layer.dilation, layer.groups)
         self.blocked: dict[tuple[torch.Size, int], Tensor] = {}

@@ -22,8 +22,10 @@ SOURCE_FOLDER = Path(__file__).with_name("kernels")
 # Without NaN and signed zeros, a maximum is one instruction.
 CPU_FLAGS = ("-O3", "-march=native", "-fno-math-errno", "-ffp-contract=fast", "-ffinite-math-only", "-fno-signed-zeros")
 # The fields of kernels/arguments.h, in their order.
-TENSORS = "input noise residual residual_noise weights scale shift sources output output_noise".split()  # noqa: SIM905
-SIZES = "height width channels output_height output_width input_height input_width input_channels".split()  # noqa: SIM905
+TENSORS = (
+    "input noise residual residual_noise weights noise_weights scale shift dequantisation sources output output_noise"
+)
+SIZES = "height width channels output_height output_width input_height input_width input_channels"
 LIBRARY_FLAGS = ("-fopenmp", "-shared", "-fPIC", "-w")
 
 Constants = tuple[tuple[str, int], ...]
@@ -34,8 +36,8 @@ class Arguments(ctypes.Structure):
     """What every kernel takes."""
 
     _fields_ = [
-        *((name, ctypes.c_void_p) for name in TENSORS),
-        *((name, ctypes.c_int) for name in SIZES),
+        *((name, ctypes.c_void_p) for name in TENSORS.split()),
+        *((name, ctypes.c_int) for name in SIZES.split()),
         ("levels", ctypes.c_float * 12),
     ]
 
@@ -43,7 +45,7 @@ class Arguments(ctypes.Structure):
 def pack(*sizes: int, levels: tuple[float, ...] = (), **tensors: Tensor | None) -> Arguments:
     """Gather sizes, in the order of `SIZES`, and tensors by name. The tensors must outlive the call."""
     pointers = {name: tensor.data_ptr() for name, tensor in tensors.items() if tensor is not None}
-    return Arguments(**pointers, **dict(zip(SIZES, sizes, strict=False)), levels=levels)
+    return Arguments(**pointers, **dict(zip(SIZES.split(), sizes, strict=False)), levels=levels)
 
 
 def _text(file: str) -> str:

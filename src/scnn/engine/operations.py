@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -12,6 +13,9 @@ from scnn.canonical.extraction import principal_sources
 from scnn.canonical.form import Canonical
 from scnn.engine import native
 from scnn.engine.hardware import vector_lanes
+
+if TYPE_CHECKING:
+    from scnn.engine.int8 import Quantisation
 
 REGISTER_FRAMES = 32  # the kernels hold one value for each frame in registers
 WORDS_PER_GRAM_THREAD = 16
@@ -46,6 +50,14 @@ class Packed(Canonical):
         )
 
 
+def as_triangular(sources: Tensor) -> Tensor:
+    """Rotate white sources [B, N, m] so that they are zero above the diagonal.
+
+    A rotation changes no frame under the projection rule, and the zeros spare the kernels up to half of the unmixing.
+    """
+    return torch.linalg.qr(sources.mT, mode="r").R.mT.contiguous()
+
+
 def channels_last(images: Tensor) -> Tensor:
     """Lay images [B, C, H, W] out with the channels last in memory."""
     return images.contiguous(memory_format=torch.channels_last)
@@ -61,6 +73,7 @@ class Kernels:
     device: torch.device
     dtype: torch.dtype
     cache: Path
+    triangular: bool = False  # a promise that all sources come from `as_triangular`
 
     def lanes(self, values: int) -> int:
         """Choose how many of some adjacent values one item of a kernel takes."""
@@ -73,7 +86,7 @@ class Kernels:
     def kernel(self, name: str, **given: int) -> native.Kernel:
         """Return the kernel of this file, with the detector's constants and those given."""
         constants = {"SPAN": self.span, "SOURCES": self.m, "MOMENTS": self.moments, "LANES": 2, "THREADS": 128}
-        constants |= {"RESIDENT": 4, "BFLOAT16": self.dtype == torch.bfloat16, **given}
+        constants |= {"RESIDENT": 4, "BFLOAT16": self.dtype == torch.bfloat16, "TRIANGULAR": self.triangular, **given}
         return native.kernel(name, tuple(constants.items()), self.device, self.cache / "kernels")
 
     def images(self, *shape: int, dtype: torch.dtype | None = None) -> Tensor:
@@ -95,7 +108,7 @@ class Kernels:
         return sources
 
     def planes(
-        self, frames: Tensor, sources: Tensor | None, scale: Tensor, shift: Tensor, int8: bool = False
+        self, frames: Tensor, sources: Tensor | None, scale: Tensor, shift: Tensor, int8: "Quantisation | None" = None
     ) -> tuple[Tensor, Tensor | None]:
         """Project such frames onto their sources. Return the normalised planes, and the noise under `moments`."""
         snippets, _, height, width, colours = frames.shape
@@ -104,7 +117,7 @@ class Kernels:
         lanes = self.lanes(height * width)
         arguments = native.pack(
             *frames.shape[2:],
-            levels=(1, 0) * 6,
+            levels=(int8 or (0,) * 4) * 3,  # of which it reads only the output's
             input=frames,
             sources=sources,
             scale=scale,
@@ -112,7 +125,8 @@ class Kernels:
             output=planes,
             output_noise=noise,
         )
-        self.kernel("planes", LANES=lanes, INT8_OUTPUT=int8)(arguments, snippets, height * width * colours // lanes)
+        kernel = self.kernel("planes", LANES=lanes, INT8_OUTPUT=int8 is not None)
+        kernel(arguments, snippets, height * width * colours // lanes)
         return planes, noise
 
     def change(self, frames: Tensor, stack: int, gain: int, scale: Tensor, shift: Tensor) -> Tensor:

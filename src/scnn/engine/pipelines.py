@@ -12,11 +12,12 @@ from torch import Tensor, fx, nn
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from scnn.canonical.form import Canonical, mix
+from scnn.engine import direct
 from scnn.engine.folding import copy_of, fold
 from scnn.engine.fusion import INPUT, fuse, is_plain_convolution
 from scnn.engine.int8 import Quantisation
 from scnn.engine.library import Convolution
-from scnn.engine.operations import REGISTER_FRAMES, Kernels, Packed
+from scnn.engine.operations import REGISTER_FRAMES, Kernels, Packed, as_triangular
 from scnn.errors import UserError, first_line
 from scnn.model.detector import Detector, Forward
 from scnn.network.convert import Program
@@ -89,13 +90,14 @@ def fused(
     """Return the pass on our kernels. With `in_library`, the library does those epilogues that it can."""
     encoder, head = _copies_for_inference(detector)
     network = fusable(detector)
-    frames_per_form = encoder.span if encoder.m else 1
-    kernels = Kernels(frames_per_form, encoder.m or 0, encoder.rule == "moments", detector.device, dtype, cache)
+    frames_per_form, encoding, device = encoder.span if encoder.m else 1, encoder.kernel_encoding, detector.device
+    triangular = encoder.rule == "projection" and encoding is not None and device.type == "cpu"
+    kernels = Kernels(frames_per_form, encoder.m or 0, encoder.rule == "moments", device, dtype, cache, triangular)
 
     ranges = dict(detector.ranges) if int8 else {}
-    encoding = encoder.kernel_encoding
-    if encoder.m or encoding is None or encoding.change_gain:
-        ranges.pop(INPUT, None)  # 8 bits hold a frame's pixels, and blur their faint differences
+    if encoding is None or encoding.change_gain or (encoder.m and not direct.has_int8(kernels)):
+        # 8 bits would blur the channels of change, and on a form only our own convolution gains from them.
+        ranges.pop(INPUT, None)
     example = detector.example_image()
     traced, quantisation = fuse(fold(network, encoder.rule, example), kernels, example, ranges, in_library)
 
@@ -125,24 +127,26 @@ def _kernel_encoder(
     if (encoding := detector.scheme.kernel_encoding) is None:
         return None
     scale, shift = (values.flatten().repeat(16) for values in (detector.pixel_scale, detector.pixel_shift))
-    if quantisation is not None:
-        scale, shift = scale / quantisation.step, shift / quantisation.step + quantisation.zero
     if encoding.change_gain and not kernels.m:
         if kernels.device.type != "cpu":
             return None
         settings = (encoding.stacked_frames, encoding.change_gain, scale, shift)
         return lambda frames: kernels.change(frames.movedim(2, -1).contiguous(), *settings)
     fixed = None if encoding.fixed_sources is None else encoding.fixed_sources.to(scale.device)
-    encode: Callable[[Tensor], Any] = partial(_encode, kernels, scale, shift, fixed, quantisation is not None)
+    encode: Callable[[Tensor], Any] = partial(_encode, kernels, scale, shift, fixed, quantisation)
     return (lambda frames: form_with_change(encode(frames))) if encoding.change_gain else encode
 
 
-def _encode(kernels: Kernels, scale: Tensor, shift: Tensor, fixed: Tensor | None, int8: bool, frames: Tensor) -> Planes:
+def _encode(
+    kernels: Kernels, scale: Tensor, shift: Tensor, fixed: Tensor | None, int8: Quantisation | None, frames: Tensor
+) -> Planes:
     frames = frames.movedim(2, -1).contiguous()
     if not kernels.m:
         return kernels.planes(frames.flatten(0, 1)[:, None], None, scale, shift, int8)[0]
     sources = kernels.sources(frames) if fixed is None else fixed.repeat(len(frames), 1, 1)
-    return Packed(*kernels.planes(frames, sources, scale, shift), sources)
+    if kernels.triangular:
+        sources = as_triangular(sources)
+    return Packed(*kernels.planes(frames, sources, scale, shift, int8), sources)
 
 
 def unmixed(features: Planes) -> Tensor:

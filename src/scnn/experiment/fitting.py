@@ -11,11 +11,9 @@ from pytorch_lightning import Callback, Trainer, seed_everything
 from pytorch_lightning.loggers import Logger
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
-from scnn.data.clip import evenly_spaced
-from scnn.data.replay import replay
-from scnn.engine.calibration import ADJACENT_FRAMES, calibrate
 from scnn.engine.engine import Engine
 from scnn.errors import UserError, first_line
+from scnn.evaluation.calibrating import calibrate_on
 from scnn.evaluation.choosing import Trial, cheapest, try_arguments
 from scnn.experiment.run import Run
 from scnn.experiment.trainer import make_trainer
@@ -28,7 +26,6 @@ from scnn.training.history import History, Row, read_history
 from scnn.training.module import DetectorModule
 
 HANDOVER, METRICS = "handover.ckpt", "metrics.csv"
-CALIBRATION_CLIPS = 12
 
 
 class ResumePoint(NamedTuple):
@@ -143,14 +140,7 @@ def choose_arguments(run: Run, engine: Engine) -> None:
 
 
 def add_calibration(run: Run, device: torch.device) -> None:
-    """Add to the best checkpoint what int8 needs, from the middle of some training clips."""
-    detector, dataset, clips = run.read_best().detector().to(device), run.dataset, []
-    cache = dataset.frames(run.spec.height, run.spec.width)
-    context = detector.scheme.context
-    for segment in evenly_spaced(dataset.split["train"], CALIBRATION_CLIPS):
-        start = max(segment.start, (segment.start + segment.stop - context) // 2)
-        stop = min(segment.stop, start + max(ADJACENT_FRAMES, context))
-        clips.append(replay(dataset, cache, segment._replace(start=start, stop=stop), context=1, every=1))
+    """Add to the best checkpoint what int8 needs."""
     contents = read_tensors(run.best)
-    contents[KEY]["run"]["calibration"] = calibrate(detector, clips)
+    contents[KEY]["run"]["calibration"] = calibrate_on(run.dataset, run.read_best().detector().to(device))
     AtomicCheckpointIO().save_checkpoint(contents, run.best)

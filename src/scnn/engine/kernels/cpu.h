@@ -57,6 +57,17 @@ INLINE void store(Stored* to, Vector v) {
 typedef float Stored;
 #endif
 
+#if INT8_INPUT
+typedef unsigned char Factor;  // what a convolution's weights multiply
+#else
+typedef Stored Factor;
+#endif
+
+// An int8 convolution's sums are integers. `scale` points to their steps, and `channels` further on to their offsets.
+INLINE Vector dequantised(Vector sum, const float* scale, int channels) {
+    return __builtin_convertvector((Integers)sum, Vector) * load(scale) + load(scale + channels);
+}
+
 INLINE Vector if_less(Vector a, Vector b, Vector yes, Vector no) { return a < b ? yes : no; }
 INLINE Vector reciprocal(Vector v) { return 1.f / v; }
 INLINE Vector reciprocal_root(Vector v) {

@@ -75,7 +75,7 @@ INLINE void admit(Pool& pool, const Form& form, const float* sources) {
     if (ACTIVATION == LINEAR) pool.linear = form;
     else UNROLL for (int n = 0; n < SPAN; n++) {
         Vector value = form.plane[0];
-        UNROLL for (int k = 0; k < SOURCES; k++) value = value + sources[n * SOURCES + k] * form.plane[k + 1];
+        UNROLL for (int k = 0; k < sources_of(n); k++) value = value + sources[n * SOURCES + k] * form.plane[k + 1];
         pool.frame[n] = ACTIVATION == RELU ? larger(pool.frame[n], value) : activate(value);
     }
 }
@@ -85,7 +85,7 @@ INLINE Form finish(const Pool& pool, const float* sources) {
     Form form = {};
     UNROLL for (int n = 0; n < SPAN; n++) {
         form.plane[0] = form.plane[0] + pool.frame[n];
-        UNROLL for (int k = 0; k < SOURCES; k++)
+        UNROLL for (int k = 0; k < sources_of(n); k++)
             form.plane[k + 1] = form.plane[k + 1] + sources[n * SOURCES + k] * pool.frame[n];
     }
     UNROLL for (int k = 0; k <= SOURCES; k++) form.plane[k] = form.plane[k] * (1.f / SPAN);
@@ -95,15 +95,8 @@ INLINE Form finish(const Pool& pool, const float* sources) {
 
 INLINE void add_residual(const Arguments& a, long long snippet, int offset, Form& form) {
     const long long size = (long long)a.height * a.width * a.channels, first = snippet * (1 + SOURCES) * size + offset;
-    UNROLL for (int k = 0; k <= SOURCES; k++) {
-#if INT8_RESIDUAL
-        const Quantisation levels = a.residual_levels[k > 0];
-        const Vector whole = load((const unsigned char*)a.residual + first + k * size);
-        form.plane[k] = form.plane[k] + (whole - levels.zero) * levels.step;
-#else
-        form.plane[k] = form.plane[k] + load((const Stored*)a.residual + first + k * size);
-#endif
-    }
+    UNROLL for (int k = 0; k <= SOURCES; k++)
+        form.plane[k] = form.plane[k] + load_residual(a.residual, first + k * size, a.residual_levels[k > 0]);
     if (MOMENTS) form.noise = form.noise + load(a.residual_noise + snippet * size + offset);
 }
 

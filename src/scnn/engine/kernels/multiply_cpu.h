@@ -1,13 +1,16 @@
 // The core of the dense and the sparse convolution: a few rows times a block of output channels, summed in registers.
 
-constexpr int WORDS = (PIECE * sizeof(Stored) + 3) / 4;  // that hold the PIECE adjacent values of one tap
+constexpr int WORDS = (PIECE * sizeof(Factor) + 3) / 4;  // that hold the PIECE adjacent values of one tap
 constexpr int BLOCK = VECTORS * WIDTH;                   // output channels that are summed together
 
-typedef float Word __attribute__((may_alias, aligned(2)));  // one float32, or two bfloat16
+typedef float Word __attribute__((may_alias, aligned(1)));  // one float32, two bfloat16 or four int8
 typedef float Wide __attribute__((vector_size(4 * WIDTH), aligned(4)));
 
 INLINE void accumulate(Wide (&sums)[VECTORS], const Wide (&weights)[VECTORS], const Word* value) {
-#if BFLOAT16
+#if INT8_INPUT  // the sums are then integers, which `dequantised` reads
+    const Wide levels = *value - Wide{};
+    UNROLL for (int v = 0; v < VECTORS; v++) asm("vpdpbusd %2, %1, %0" : "+v"(sums[v]) : "v"(levels), "v"(weights[v]));
+#elif BFLOAT16
     const Wide pair = *value - Wide{};
     UNROLL for (int v = 0; v < VECTORS; v++)
         if (VECTORS == 1) asm("vdpbf16ps %2%{1to16%}, %1, %0" : "+v"(sums[v]) : "v"(weights[v]), "m"(*value));

@@ -13,7 +13,7 @@ INLINE void planes(const Arguments& a, int snippet, int index, const float* sour
     UNROLL for (int n = 0; n < SPAN; n++) {
         const Vector centred = frame[n] - form.plane[0];
         form.noise = form.noise + centred * centred;
-        UNROLL for (int k = 0; k < SOURCES; k++) form.plane[k + 1] = form.plane[k + 1] + sources[n * SOURCES + k] * centred;
+        UNROLL for (int k = 0; k < sources_of(n); k++) form.plane[k + 1] = form.plane[k + 1] + sources[n * SOURCES + k] * centred;
     }
     const Vector scale = load(a.scale + index % 3 * LANES);
     form.plane[0] = form.plane[0] * scale + load(a.shift + index % 3 * LANES);

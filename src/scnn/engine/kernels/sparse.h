@@ -17,17 +17,19 @@ struct SparseArguments {
     int* index;                   // [images, height, width] of a map: each place's row
     int* places;                  // [rows]: each row's place, counted through all images
     int* neighbours;              // [taps, rows]: the input's rows that an output row reads, or -1 for padding
-    const Stored* input;          // [input's rows, input_channels]
-    const Stored* zeros;          // [input_channels]
-    const Stored* residual;       // [rows, channels]
+    const Factor* input;          // [input's rows, input_channels]
+    const Factor* zeros;          // [input_channels]
+    const void* residual;         // [rows, channels]
     const void* weights;
     const float* bias;
     const float* scale;           // with `shift`, it normalises pixels. Both repeat the three colours 16 times
     const float* shift;
+    const float* dequantisation;  // [2, channels]: the steps and the offsets of an int8 convolution's sums
     void* output;
     int span, rows, channels, height, width, input_channels, input_height, input_width, cell_rows, cell_columns;
     int margin;
     float threshold;
+    Quantisation residual_levels, output_levels;
 };
 
 // Rows of a table whose places lie side by side.

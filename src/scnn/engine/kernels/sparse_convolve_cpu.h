@@ -16,6 +16,6 @@ extern "C" void kernel(const SparseArguments* given, int, int, int threads) {
                 multiply<ROWS>(
                     taps, weights,
                     [&](unsigned tap, int r) LAMBDA { return (const Word*)(neighbour(a, tap % TAPS, row + r) + tap / TAPS * PIECE); },
-                    [&](int r, int v, Wide sums) LAMBDA { store_outputs(a, row + r, channel + v * WIDTH, sums); });
+                    [&](int r, int v, Wide sums) LAMBDA { finish_outputs(a, row + r, channel + v * WIDTH, sums); });
         }
 }

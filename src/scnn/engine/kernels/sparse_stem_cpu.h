@@ -75,7 +75,7 @@ extern "C" void kernel(const SparseArguments* given, int snippets, int, int thre
                     multiply<ROWS>(
                         TAPS, weights,
                         [&](int tap, int r) LAMBDA { return (const Word*)(windows[row - first + r] + tap * PITCH); },
-                        [&](int r, int v, Wide sums) LAMBDA { store_outputs(a, row + r, channel + v * WIDTH, sums); });
+                        [&](int r, int v, Wide sums) LAMBDA { finish_outputs(a, row + r, channel + v * WIDTH, sums); });
             }
         }
     }

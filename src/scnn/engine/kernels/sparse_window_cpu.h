@@ -5,7 +5,7 @@ extern "C" void kernel(const SparseArguments* given, int, int, int threads) {
     const SparseArguments a = *given;
 #pragma omp parallel for schedule(static) num_threads(threads) firstprivate(a)
     for (int row = 0; row < a.rows; row++) {
-        const Stored* taps[TAPS];
+        const Factor* taps[TAPS];
         UNROLL for (int tap = 0; tap < TAPS; tap++) taps[tap] = neighbour(a, tap, row);
         for (int channel = 0; channel < a.channels; channel += LANES) {
             Vector result = {};
@@ -14,8 +14,8 @@ extern "C" void kernel(const SparseArguments* given, int, int, int threads) {
                 if (DEPTHWISE) result += values * load((const float*)a.weights + tap * a.channels + channel);
                 else result = larger(result, values);
             }
-            if (DEPTHWISE) store_output(a, row, channel, result);
-            else store((Stored*)a.output + (long long)row * a.channels + channel, result);
+            if (DEPTHWISE) finish_output(a, row, channel, result);
+            else store((Factor*)a.output + (long long)row * a.channels + channel, result);
         }
     }
 }

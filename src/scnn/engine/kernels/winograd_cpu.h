@@ -11,7 +11,7 @@ MEMBER void transform_inputs(const Arguments& a, long long snippet, int top) {
         const int y = top - MARGIN + slot;
         own = padded(a, slot, 0, true);
         present[slot] = y >= 0 && y < a.input_height;
-        rows[slot] = (const float*)a.input + snippet * PLANES * size + (y * a.input_width + own.origin) * channels;
+        rows[slot] = images + snippet * PLANES * size + (y * a.input_width + own.origin) * channels;
     }
     Word* const start = inputs;
     for (int k = 0; k < PLANES; k++)
@@ -34,7 +34,7 @@ MEMBER void advance(const Arguments& a, long long snippet, int top, bool) {
     for (int slot = 0; slot < LINES; slot++) {
         const Word* taps[pieces * TAPS];
         for (int index = 0; index < pieces * TAPS; index++) taps[index] = tap(slot, index / TAPS, index % TAPS);
-        product(taps, (const Word*)a.weights + (long)slot * stride * pieces * TAPS * WORDS, sums + slot * apart);
+        product(taps, weights + (long)slot * stride * pieces * TAPS * WORDS, sums + slot * apart);
     }
     for (float *at = sums, *const stop = sums + columns * PLANES * stride; at < stop; at += WIDTH) {
         Wide s[LINES];

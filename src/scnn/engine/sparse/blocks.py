@@ -2,14 +2,14 @@
 
 import math
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from scnn.engine import direct
-from scnn.engine.epilogues import NO_POOLING, Epilogue
+from scnn.engine.epilogues import NO_POOLING, UNQUANTISED, Epilogue
 from scnn.engine.sparse.arguments import pack
 from scnn.engine.sparse.layout import Layout, Size, SquareWindow
 from scnn.engine.sparse.motion import Motion
@@ -44,25 +44,31 @@ def _core_constants(layer: nn.Conv2d, piece: int) -> dict[str, int]:
     return constants | {"ROWS": min(constants["ROWS"], MOST_ROWS)}
 
 
-def _empty_table(layout: Layout, size: Size, channels: int) -> Table:
+def _empty_table(layout: Layout, size: Size, epilogue: Epilogue) -> Table:
     row_index, places = layout.rows(size)
-    return Table.of(torch.empty(len(places), channels, 1, 1, dtype=layout.kernels.dtype), row_index)
+    return Table.of(torch.empty(len(places), len(epilogue.bias), 1, 1, dtype=epilogue.dtype), row_index)
+
+
+def _levels(epilogue: Epilogue) -> tuple[float, ...]:
+    residual, output = epilogue.residual_int8 or UNQUANTISED, epilogue.output_int8 or UNQUANTISED
+    return residual.step, residual.zero, output.step, output.zero
 
 
 class _WindowKernel:
     """A kernel that reads each output row's neighbours under a window."""
 
     def __init__(self, name: str, window: SquareWindow, epilogue: Epilogue, inputs: int, **constants: int) -> None:
-        self.window, self.bias, kernels = window, epilogue.bias, epilogue.kernels
-        self.kernel = kernels.kernel(name, TAPS=window.side**2, **constants, **epilogue.constants)
-        self.zeros = torch.zeros(inputs, dtype=kernels.dtype)
+        self.window, self.epilogue, self.levels = window, epilogue, _levels(epilogue)
+        self.kernel = epilogue.kernels.kernel(name, TAPS=window.side**2, **constants, **epilogue.constants)
+        self.zeros = torch.full((inputs,), (epilogue.input_int8 or UNQUANTISED).zero, dtype=epilogue.input_dtype)
 
     def __call__(self, maps: Tensor, layout: Layout, size: Size, **tensors: Tensor | None) -> Table:
         rows, neighbours = layout.reading(maps, self.window, size)
-        output = _empty_table(layout, size, channels := self.bias.numel())
-        sizes = {"rows": neighbours.shape[1], "channels": channels, "input_channels": self.zeros.numel()}
-        tensors |= {"input": rows, "neighbours": neighbours, "zeros": self.zeros, "bias": self.bias}
-        self.kernel(pack(output=output.rows, **tensors, **sizes), 0, 0)
+        rows, bias = rows.to(self.zeros.dtype).contiguous(), self.epilogue.bias
+        output = _empty_table(layout, size, self.epilogue)
+        sizes = {"rows": neighbours.shape[1], "channels": bias.numel(), "input_channels": self.zeros.numel()}
+        tensors |= {"input": rows, "neighbours": neighbours, "zeros": self.zeros, "bias": bias}
+        self.kernel(pack(output=output.rows, levels=self.levels, **tensors, **sizes), 0, 0)
         return output
 
 
@@ -71,16 +77,16 @@ class Convolution(nn.Module):
 
     def __init__(self, layer: nn.Conv2d, epilogue: Epilogue) -> None:
         super().__init__()
-        window, dtype, inputs = window_of(layer), epilogue.kernels.dtype, layer.in_channels
+        window, dtype, inputs = window_of(layer), epilogue.input_dtype, layer.in_channels
         assert window is not None
         self.window, self.epilogue = window, epilogue
         if direct.is_depthwise(layer):
             self.name, self.constants = "sparse_window_cpu", {"DEPTHWISE": 1}
-            self.weights = layer.weight.flatten(1).T.contiguous()
+            self.tensors = direct.weight_tensors(layer, epilogue, direct.by_tap)
         else:
             piece = math.gcd(inputs, 64 // dtype.itemsize)
             self.name, self.constants = "sparse_convolve_cpu", _core_constants(layer, piece)
-            self.weights = direct.in_reading_order(layer.weight.to(dtype), self.constants)
+            self.tensors = direct.weight_tensors(layer, epilogue, partial(direct.in_reading_order, core=self.constants))
         self.fused = _WindowKernel(self.name, window, epilogue, inputs, **self.constants)
 
     @cached_property
@@ -93,12 +99,12 @@ class Convolution(nn.Module):
         """Compute the rows of the output."""
         size = self.window.output_size(maps.shape[2:])
         if residual is None:
-            return self.fused(maps, layout, size, weights=self.weights)
+            return self.fused(maps, layout, size, **self.tensors)
         if has_rows(residual):
-            added = residual.rows.to(layout.kernels.dtype).contiguous()
-            return self.fused(maps, layout, size, weights=self.weights, residual=added)
+            added = residual.rows.to(torch.uint8 if self.epilogue.residual_int8 else layout.kernels.dtype).contiguous()
+            return self.fused(maps, layout, size, **self.tensors, residual=added)
         # Whole maps may differ from the background everywhere, and so may their sum.
-        summed = self.with_bias_alone(maps, layout, size, weights=self.weights) + residual
+        summed = self.with_bias_alone(maps, layout, size, **self.tensors) + residual
         return summed if self.epilogue.activation == "linear" else getattr(F, self.epilogue.activation)(summed)
 
 
@@ -117,7 +123,7 @@ class Stem(nn.Module):
         super().__init__()
         window = window_of(layer)
         assert window is not None
-        self.window, constants = window, _core_constants(layer, piece=3 * window.side)
+        self.window, self.epilogue, constants = window, epilogue, _core_constants(layer, piece=3 * window.side)
         by_colour = layer.weight.to(epilogue.kernels.dtype).unflatten(1, (-1, 3))
         # A line of the window becomes one tap: [outputs, across * colours, frame or change, down].
         by_line = by_colour.permute(0, 4, 2, 1, 3).flatten(1, 2)
@@ -130,10 +136,10 @@ class Stem(nn.Module):
         """Compute the rows of the output."""
         snippets, span, height, width, _ = motion.frames.shape
         size = self.window.output_size((height, width))
-        output, places = _empty_table(layout, size, channels := len(self.tensors["bias"])), layout.rows(size).places
+        output, places = _empty_table(layout, size, self.epilogue), layout.rows(size).places
         pixels = {"frames": motion.frames, "median": motion.median, "total": motion.total}
-        arguments = pack(**pixels, **self.tensors, places=places, output=output.rows)
-        arguments.span, arguments.rows, arguments.channels = span, len(places), channels
+        arguments = pack(**pixels, **self.tensors, places=places, output=output.rows, levels=_levels(self.epilogue))
+        arguments.span, arguments.rows, arguments.channels = span, len(places), len(self.epilogue.bias)
         (arguments.input_height, arguments.input_width), (arguments.height, arguments.width) = (height, width), size
         self.kernel(arguments, snippets, 0)
         return output
@@ -146,7 +152,8 @@ class Pooled(nn.Module):
         super().__init__()
         self.block, self.window = block, epilogue.window
         square = SquareWindow(self.window.kernel[0], self.window.stride[0], self.window.padding[0])
-        self.pool = _WindowKernel("sparse_window_cpu", square, epilogue, len(epilogue.bias), DEPTHWISE=0)
+        on_output = replace(epilogue, input_int8=epilogue.output_int8)
+        self.pool = _WindowKernel("sparse_window_cpu", square, on_output, len(epilogue.bias), DEPTHWISE=0)
 
     def forward(self, given: Tensor | Motion, layout: Layout, *residual: Tensor) -> Table:
         """Compute the rows of the pooled output."""

@@ -87,7 +87,7 @@ class Layout:
             index = torch.arange(len(rows), dtype=torch.int32)
         if (key := (window, size, output_size, has_rows(maps))) not in self._neighbours:
             self._neighbours[key] = self._list_neighbours(index, size, window, output_size)
-        return rows.to(self.kernels.dtype).contiguous(), self._neighbours[key]
+        return rows, self._neighbours[key]
 
     def _list_neighbours(self, index: Tensor, size: Size, window: SquareWindow, output_size: Size) -> Tensor:
         places = self.rows(output_size).places

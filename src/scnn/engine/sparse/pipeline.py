@@ -1,7 +1,7 @@
 """A sparse detector's forward pass on our kernels."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import groupby
 from pathlib import Path
 
@@ -20,19 +20,20 @@ from scnn.model.detector import Detector, Forward
 from scnn.schemes.motion import SparseSnippets, keeps_places
 
 
-def sparse(detector: Detector, dtype: torch.dtype, cache: Path) -> Forward:
+def sparse(detector: Detector, dtype: torch.dtype, cache: Path, *, int8: bool = False) -> Forward:
     """Return the pass that computes only where the snippets move. Those that move too much take the dense kernels."""
-    stages = _Stages(detector, dtype, cache)
+    stages = _Stages(detector, dtype, cache, int8)
     return replace(detector.stages, encode=stages.find_motion, backbone=stages.features, spread=list, head=stages.head)
 
 
 class _Stages:
     """Between the backbone and the head, a batch is a list of parts: tables, and the dense snippets' maps."""
 
-    def __init__(self, detector: Detector, dtype: torch.dtype, cache: Path) -> None:
-        scheme, spec, encoding = detector.scheme, detector.spec, detector.scheme.kernel_encoding
+    def __init__(self, detector: Detector, dtype: torch.dtype, cache: Path, int8: bool) -> None:
+        scheme, encoding = detector.scheme, detector.scheme.kernel_encoding
         assert scheme.motion is not None and encoding is not None
-        self.detector, self.kernels = detector, Kernels(1, 0, False, detector.device, dtype, cache)
+        self.detector, self.int8 = detector, int8
+        self.kernels = Kernels(1, 0, False, detector.device, dtype, cache)
         self.find_motion = partial(
             find_motion, kernels=self.kernels, test=scheme.motion, change_gain=encoding.change_gain
         )
@@ -42,9 +43,14 @@ class _Stages:
         self.has_first_layer = len(network) > 1
         scale, shift = detector.pixel_scale, detector.pixel_shift
         stem_for = partial(Stem, scale=scale, shift=shift, change_gain=encoding.change_gain, pixel_type=torch.uint8)
-        example = detector.example_image()
-        self.network = rewrite(fold(network, None, example), self.kernels, example, stem_for)
-        self.dense = pipelines.fused(detector.variant(spec.baseline), dtype, cache)
+        example, ranges = detector.example_image(), detector.ranges if int8 else {}
+        self.network = rewrite(fold(network, None, example), self.kernels, example, stem_for, ranges)
+
+    @cached_property
+    def dense(self) -> Forward:
+        """The pass on whole frames, which footage from a fixed camera may never need."""
+        per_frame = self.detector.variant(self.detector.spec.baseline)
+        return pipelines.fused(per_frame, self.kernels.dtype, self.kernels.cache, int8=self.int8)
 
     def features(self, motion: Motion) -> list[Tensor]:
         """Run the backbone and the head's first layer on each stretch of sparse snippets, and on each dense snippet."""
