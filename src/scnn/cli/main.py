@@ -14,13 +14,13 @@ usage: scnn COMMAND [key=value ...]
 Each answers --help. Example: scnn train backbone=resnet18 scnn.m=8,10,12,14 -m
 """
 
-import importlib
 import os
 import signal
 import sys
 from collections.abc import Sequence
 
 from scnn.errors import UserError, without_secrets
+from scnn.importing import import_for_good
 
 COMMANDS = ("train", "report", "inspect", "evaluate", "predict", "compare", "benchmark", "export")
 HELP = ("-h", "--help")
@@ -34,10 +34,10 @@ def _run(name: str | None, args: Sequence[str]) -> None:
         raise UserError(f"unknown command {name!r}; choose from {', '.join(COMMANDS)}")
     if name == "predict":  # a thread that spins at a barrier keeps the decoder, and so its partner, from a core
         os.environ.setdefault("GOMP_SPINCOUNT", "2000")
-    from scnn.engine.hardware import keep_freed_memory  # only now, since torch reads that variable on import
+    command = import_for_good(f"scnn.cli.{name}")  # only now, since torch reads that variable on import
+    from scnn.engine.hardware import keep_freed_memory
 
     keep_freed_memory()
-    command = importlib.import_module(f"scnn.cli.{name}")
     if any(arg in HELP for arg in args):
         print(command.__doc__)
     else:

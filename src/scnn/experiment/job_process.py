@@ -1,4 +1,4 @@
-"""A job in a process of its own: `python -m scnn.experiment.job_process OVERRIDES` is a plain Hydra application."""
+"""A job in a process of its own, which is a plain Hydra application."""
 
 import os
 import signal
@@ -45,7 +45,7 @@ class JobProcess:
         with ExitStack() as stack:
             output = stack.enter_context(log.open("ab")) if log else None
             self.process = subprocess.Popen(
-                [sys.executable, "-m", __name__, *args],
+                [sys.executable, "-m", "scnn.experiment", *args],
                 env={**environment, "PYTHONPATH": os.pathsep.join(sys.path), "HYDRA_FULL_ERROR": "1"},
                 stdin=subprocess.PIPE,
                 stdout=output,
@@ -102,7 +102,8 @@ def _execute(config: DictConfig) -> None:
         sys.exit(130)
 
 
-if __name__ == "__main__":
+def main() -> None:
+    """Run the job that the command line describes, as the process that `JobProcess` starts."""
     threading.Thread(target=_end_with_the_parent, daemon=True).start()
     keep_freed_memory()
     hydra.main(main_folder(None), "train", "1.3")(_execute)()

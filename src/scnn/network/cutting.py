@@ -22,14 +22,42 @@ class _Replay(fx.Interpreter):
         return target(*args, **kwargs)
 
 
+class _MapShapes:
+    """Finds the shape of each feature map in a network's graphs, by running them on the example."""
+
+    def __init__(self, network: nn.Module, example: Tensor) -> None:
+        self.network, self.example = network, example
+        self.by_code: dict[str, dict[str, torch.Size]] = {}  # most networks have one graph for both modes
+
+    def __call__(self, traced: fx.GraphModule) -> dict[fx.Node, torch.Size]:
+        if traced.code not in self.by_code:
+            self.by_code[traced.code] = self._run(traced)
+        shapes = self.by_code[traced.code]
+        return {node: shapes[node.name] for node in traced.graph.nodes if node.name in shapes}
+
+    @torch.no_grad()
+    def _run(self, traced: fx.GraphModule) -> dict[str, torch.Size]:
+        state = {name: value.clone() for name, value in self.network.named_buffers()}
+        interpreter = fx.Interpreter(traced, garbage_collect_values=False)
+        interpreter.run(self.example)
+        for name, value in self.network.named_buffers():
+            value.copy_(state[name])
+        tensors = {node: value for node, value in interpreter.env.items() if isinstance(value, Tensor)}
+        return {
+            node.name: value.shape
+            for node, value in tensors.items()
+            if node.op != "output" and value.dim() == 4 and len(value) == len(self.example)
+        }
+
+
 class FeatureMap(nn.Module):
     """A network cut short at one of its feature maps. Its layers keep their names."""
 
-    def __init__(self, network: nn.Module, shape: torch.Size, example: Tensor) -> None:
+    def __init__(self, network: nn.Module, shape: torch.Size, map_shapes: _MapShapes) -> None:
         super().__init__()
-        graphs = {mode: trace(network, training=mode, example=example) for mode in (False, True)}
+        graphs = {mode: trace(network, training=mode, example=map_shapes.example) for mode in (False, True)}
         for traced in graphs.values():
-            last = [node for node, seen in _map_shapes(traced, network, example).items() if seen == shape][-1]
+            last = [node for node, seen in map_shapes(traced).items() if seen == shape][-1]
             *nodes, output = traced.graph.nodes
             output.args = (last,)
             for node in reversed(nodes[nodes.index(last) + 1 :]):
@@ -52,37 +80,23 @@ def _has_effect(node: fx.Node) -> bool:
     return node.op in ("placeholder", "output") or "add_" in node.name or node.target is require_same_answer
 
 
-def _map_shapes(traced: fx.GraphModule, network: nn.Module, example: Tensor) -> dict[fx.Node, torch.Size]:
-    """The shape of each feature map in the graph, found by running it."""
-    state = {name: value.clone() for name, value in network.named_buffers()}
-    interpreter = fx.Interpreter(traced, garbage_collect_values=False)
-    with torch.no_grad():
-        interpreter.run(example)
-        for name, value in network.named_buffers():
-            value.copy_(state[name])
-    return {
-        node: value.shape
-        for node, value in interpreter.env.items()
-        if node.op != "output" and isinstance(value, Tensor) and value.dim() == 4 and len(value) == len(example)
-    }
-
-
 def feature_extractor(network: nn.Module, size: tuple[int, int], stride: int | None) -> tuple[nn.Module, torch.Size]:
     """Cut a network after its last feature map, or its last one at `stride`. Return it with that map's [C, H, W]."""
     example = torch.zeros(2, 3, *size)
     network.eval()
     try:
         with torch.no_grad():
-            output = network(example)
+            output = network(example[:1])
     except Exception as error:
         raise UserError(f"the backbone cannot run on {size[1]}x{size[0]} frames: {first_line(error)}") from error
     is_map = isinstance(output, Tensor) and output.dim() == 4
     if is_map and (stride is None or round(size[0] / output.shape[2]) < stride):  # it has no coarser map
         return network, output.shape[1:]
     try:
-        maps = _map_shapes(trace(network, training=False, example=example), network, example)
+        map_shapes = _MapShapes(network, example)
+        maps = map_shapes(trace(network, training=False, example=example))
         shape = maps[_last_at(maps, size, stride)]
-        return FeatureMap(network, shape, example), shape[1:]
+        return FeatureMap(network, shape, map_shapes), shape[1:]
     except Untraceable:
         outputs = layer_outputs(network, example)
         call = _last_at(outputs, size, stride)
