@@ -59,7 +59,9 @@ def test_adding_a_backbone(run_page):
 
 def test_prediction_and_the_numpy_extraction(run_page):
     boxes = run_page("prediction.md")["boxes"]
-    wanted = np.array(list(scnn.load("best.ckpt", m=8, rule="moments", device="cpu").stream("flight.mp4")))
+    wanted = np.array(
+        list(scnn.load("best.ckpt", m=8, rule="moments", device="cpu", engine="eager").stream("flight.mp4"))
+    )
     np.testing.assert_allclose(
         demo.SIDE * np.c_[boxes[:, :2] - boxes[:, 2:4] / 2, boxes[:, 2:4]], wanted[:, 2:6], atol=0.01
     )

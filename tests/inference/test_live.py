@@ -131,7 +131,7 @@ def test_a_silent_server_is_given_up(monkeypatch):
 
 def test_a_password_is_in_no_message(words, trained, server, capsys):
     with pytest.raises(UserError) as error:
-        list(scnn.load(trained["checkpoint"]).stream(server.address))
+        list(scnn.load(trained["checkpoint"], engine="eager").stream(server.address))
     messages = ["".join(traceback.format_exception(error.value)), str(error.value.__context__)]
     host = f"127.0.0.1:{server.server_port}"
     for address in (server.address, f"http://user:secret=a secret@{host}", f"http://{host}/?key=secret"):

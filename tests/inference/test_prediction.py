@@ -9,13 +9,16 @@ import numpy as np
 import pytest
 import torch
 from commands import QUICK, call, refusal
-from footage import read_boxes, write_video
+from footage import read_boxes, write_video, write_yuv
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 
 import scnn
 from scnn.data import demo
-from scnn.tasks.drawing import with_boxes
 from scnn.tasks.geometry import iou
+from scnn.video import yuv
+from scnn.video.canvas import Canvas
 
 
 def xywh_to_cxcywh(boxes):
@@ -112,7 +115,9 @@ def test_a_rotation_tag_a_folder_and_an_iterable_give_the_same_boxes(trained, tm
             buffer[:] = frame
             yield buffer
 
-    streamed = itertools.islice(scnn.load(trained["checkpoint"], m=4).stream(camera(), frame_rate=25), 32)
+    streamed = itertools.islice(
+        scnn.load(trained["checkpoint"], engine="eager", m=4).stream(camera(), frame_rate=25), 32
+    )
     np.testing.assert_allclose(list(streamed), plain[:32], atol=0.01)
 
 
@@ -149,13 +154,36 @@ def test_the_video_says_what_its_colours_mean(tmp_path, predict):
 
 def test_captions_have_a_backing_keep_apart_and_show_cyrillic():
     def drawn(*captions):
-        return with_boxes(np.full((200, 400, 3), 255, np.uint8), [((50, 90, 20, 20), (255, 0, 0), c) for c in captions])
+        pixels = np.full((200, 400, 3), 255, np.uint8)
+        Canvas.of_rgb(pixels).boxes(((50, 90, 20, 20), (255, 0, 0), caption) for caption in captions)
+        return pixels
 
     def backing(pixels):
         return (pixels == 0).all(2).sum()
 
     assert backing(drawn("car 1", "car 1", "car 1")) == 3 * backing(drawn("car 1")) > 0
     assert (drawn("дом") != drawn("лес")).any()
+
+
+@given(st.floats(-60, 160), st.floats(-60, 120))
+def test_drawing_on_yuv_gives_what_drawing_on_rgb_gives(x, y):
+    pixels = np.full((75, 101, 3), (30, 90, 160), np.uint8)
+    before, picture = yuv.from_rgb(pixels), yuv.from_rgb(pixels)
+    for canvas in (Canvas.of_rgb(pixels), Canvas.of_yuv(picture, (101, 75))):
+        canvas.boxes([((x, y, 30, 20), (255, 0, 0), "car 1")])
+        canvas.circle((x, y), 12, (60, 255, 90), line=3)
+    (luma, chroma), (wanted_luma, wanted_chroma) = map(yuv.planes_of, (picture, yuv.from_rgb(pixels)))
+    assert np.abs(luma.astype(int) - wanted_luma)[:, :75, :101].max() <= 2
+    assert np.abs(chroma.astype(int) - wanted_chroma).mean() < 4
+    assert (picture != before).any()  # the caption is always inside the frame
+
+
+def test_a_second_reading_gives_the_same_video(tmp_path, predict, monkeypatch):
+    source = write_yuv(tmp_path / "clip.mp4", FRAMES[:20, :74, :94])
+    predict(source, "conf=0", out="once")
+    monkeypatch.setattr("scnn.inference.frame_store.BUDGET_BYTES", 0)
+    predict(source, "conf=0", out="twice")
+    assert (tmp_path / "once/annotated.mp4").read_bytes() == (tmp_path / "twice/annotated.mp4").read_bytes()
 
 
 def test_a_control_character_in_a_name_leaves_the_xml_whole(tmp_path, predict):
@@ -197,7 +225,7 @@ def test_nothing_of_the_users_is_overwritten(tmp_path, predict):
 def test_the_stream_reads_a_bounded_way_ahead(trained):
     taken = itertools.count()
     frames = (FRAMES[number % 40] for number in taken)
-    last = list(itertools.islice(scnn.load(trained["checkpoint"], m=4).stream(frames), 200))[-1]
+    last = list(itertools.islice(scnn.load(trained["checkpoint"], engine="eager", m=4).stream(frames), 200))[-1]
     assert last.frame == 199 and next(taken) < 240
 
 
@@ -225,7 +253,7 @@ def test_no_command_builds_a_checkpoints_foreign_part(trained, tmp_path):
     torch.save(stored, path := tmp_path / "other.ckpt")
     for words in (["evaluate", f"checkpoint={path}", "data=demo", "data.clips=3"], ["train", *QUICK, f"init={path}"]):
         assert "trust=true" in refusal(*words, f"outputs={tmp_path}")
-    assert len(list(scnn.load(path).stream(FRAMES[:2]))) == 2  # a prediction needs no dataset
+    assert len(list(scnn.load(path, engine="eager").stream(FRAMES[:2]))) == 2  # a prediction needs no dataset
     assert not (tmp_path / "made").exists()
 
 

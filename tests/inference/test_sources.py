@@ -3,6 +3,7 @@
 import gc
 import re
 
+import av
 import numpy as np
 import pytest
 from commands import call, refusal, rows
@@ -10,6 +11,7 @@ from footage import write_images, write_video, write_yuv
 
 from scnn.data import demo
 from scnn.inference import frame_store, sources
+from scnn.video import yuv
 from scnn.video.decoding import read_video
 from scnn.video.frames import read_arrays, resize
 
@@ -22,10 +24,36 @@ def words(trained, tmp_path):
 
 
 @pytest.mark.parametrize("rotation", [0, 90, 180])
-def test_scaling_in_one_step_is_near_scaling_the_whole_frame(tmp_path, rotation):
+def test_scaling_as_yuv_is_near_scaling_the_whole_frame(tmp_path, rotation):
     frame = next(read_video(write_yuv(tmp_path / "a.mp4", FRAMES[:1, :80].repeat(4, 1).repeat(4, 2), rotation)))
     assert frame.size == frame.pixels.shape[1::-1]
     assert 0 < np.abs(frame.scaled(120, 160) - resize(frame.pixels, 120, 160).astype(float)).mean() < 3
+
+
+@pytest.mark.parametrize("pixel_format", ["yuv420p", "yuv444p", "yuv420p10le"])
+@pytest.mark.parametrize("matrix", [1, 6], ids=["BT.709", "BT.601"])
+@pytest.mark.parametrize("levels", [1, 2], ids=["limited", "full"])
+def test_every_way_out_of_a_video_keeps_its_colours(tmp_path, pixel_format, matrix, levels):
+    colour = (20, 200, 90)
+    red_weight, blue_weight = {1: (0.2126, 0.0722), 6: (0.299, 0.114)}[matrix]
+    luma = np.dot(colour, (red_weight, 1 - red_weight - blue_weight, blue_weight))
+    chroma = np.array([(colour[2] - luma) / (2 - 2 * blue_weight), (colour[0] - luma) / (2 - 2 * red_weight)])
+    values = [luma, *(128 + chroma)] if levels == 2 else [16 + luma * 219 / 255, *(128 + chroma * 224 / 255)]
+    stored = av.VideoFrame(400, 300, pixel_format)
+    for plane, value in zip(stored.planes, values, strict=True):
+        is_deep = "10" in pixel_format
+        np.frombuffer(plane, np.uint16 if is_deep else np.uint8)[:] = round(value * (4 if is_deep else 1))
+    with av.open(str(tmp_path / "a.mkv"), "w") as container:
+        stream = container.add_stream("ffv1", 25, width=400, height=300, pix_fmt=pixel_format)
+        stream.codec_context.colorspace = stored.colorspace = matrix
+        stream.codec_context.color_range = stored.color_range = levels
+        container.mux([*stream.encode(stored), *stream.encode()])
+
+    frame = next(read_video(tmp_path / "a.mkv"))
+    for pixels in (frame.pixels, frame.scaled(96, 128), frame.scaled(75, 101)):
+        assert pixels[40, 50].tolist() == pytest.approx(colour, abs=3)
+    found = [plane[:, 9, 9] for plane in yuv.planes_of(frame.as_yuv())]
+    assert np.concatenate(found).tolist() == pytest.approx(yuv.FROM_RGB @ (*colour, 1), abs=3)
 
 
 def test_a_folder_of_videos_goes_on_after_a_bad_one(words, tmp_path, capsys):

@@ -152,20 +152,23 @@ def test_evaluate_predict_and_the_stream_agree(follower, tmp_path, capsys):
     with (tmp_path / "out/boxes.csv").open() as file:
         written = np.array([[float(row[key]) for key in "xywh"] for row in csv.DictReader(file)])
     np.testing.assert_allclose(
-        np.array(list(scnn.load(follower["checkpoint"]).stream(frames)))[:, 2:6], written, atol=0.05
+        np.array(list(scnn.load(follower["checkpoint"], engine="eager").stream(frames)))[:, 2:6], written, atol=0.05
     )
     assert np.nanmedian(abs(written - boxes)) < 3
 
 
 @pytest.mark.parametrize("length", [1, 2, 25, 26])
 def test_every_frame_of_a_short_or_blank_clip_gets_a_row(follower, length):
-    found = list(scnn.load(follower["checkpoint"]).stream(np.zeros((length, 9, 70, 3), np.uint8)))
+    found = list(scnn.load(follower["checkpoint"], engine="eager").stream(np.zeros((length, 9, 70, 3), np.uint8)))
     assert [row.frame for row in found] == list(range(length)) and np.isfinite(found).all()
 
 
 def test_export_writes_both_networks(follower, tmp_path):
     call("export", f"checkpoint={follower['checkpoint']}", "scnn.m=null", f"out={tmp_path}/a.onnx")
-    frames, detector = 255 * torch.rand(2, 3, 32, 32), scnn.load(follower["checkpoint"], m=None).detector
+    frames, detector = (
+        255 * torch.rand(2, 3, 32, 32),
+        scnn.load(follower["checkpoint"], engine="eager", m=None).detector,
+    )
     for name, network in (("a.onnx", detector), ("a.zoom.onnx", detector.views["zoom"])):
         (found,) = onnxruntime.InferenceSession(tmp_path / name).run(None, {"frames": frames.numpy()})
         np.testing.assert_allclose(found[..., -1], network(frames[None])[0, ..., -1].detach(), atol=1e-4)

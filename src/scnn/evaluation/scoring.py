@@ -21,6 +21,7 @@ from scnn.evaluation.contest import Setting
 from scnn.evaluation.motion import scores_by_motion
 from scnn.model.detector import Detector
 from scnn.tasks import Detections, Prediction, Scores
+from scnn.video.canvas import Canvas
 
 SAMPLES = 8
 FRAMES_PER_CALL = 64
@@ -102,8 +103,8 @@ class Scorer:
             stop = min(stop, start + self.detector.scheme.context * self.every)
             labels, detections = self.predict(Segment(clip, start, stop))
             pixels = self.cache.read(clip, range(start, start + 1))[0]
-            drawn = presenter.draw(pixels, [detections[0]], self.detector.threshold, labels.targets[0])
-            images.append((drawn, f"{labels.clip}, frame {start}"))
+            presenter.draw(Canvas.of_rgb(pixels), [detections[0]], self.detector.threshold, labels.targets[0])
+            images.append((pixels, f"{labels.clip}, frame {start}"))
         return images
 
     def first_frames(self, segments: Sequence[Segment]) -> Tensor:

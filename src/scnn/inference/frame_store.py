@@ -14,6 +14,11 @@ BUDGET_BYTES = 250_000_000
 LARGEST_HELD = 1920 * 1200 * 3  # with larger frames, the decoder and the encoder need that memory
 
 
+def fits_in_memory(frames: int, bytes_of_each: int) -> bool:
+    """Tell whether so many frames may wait in memory."""
+    return bytes_of_each <= LARGEST_HELD and frames * bytes_of_each <= BUDGET_BYTES
+
+
 class OnDisk:
     """A frame that is sliced like an array, and read only there. Its file goes with it."""
 
@@ -35,8 +40,8 @@ class FrameStore:
         self.folder: TemporaryDirectory[str] | None = None
 
     def keep(self, pixels: np.ndarray) -> np.ndarray | OnDisk:
-        """Return the pixels [H, W, 3] themselves, or a stand-in for them on disk."""
-        if pixels.nbytes > LARGEST_HELD or (len(self.in_memory) + 1) * pixels.nbytes > BUDGET_BYTES:
+        """Return a frame's uint8 pixels themselves, or a stand-in for them on disk."""
+        if not fits_in_memory(len(self.in_memory) + 1, pixels.nbytes):
             if self.folder is None:
                 self.cache.mkdir(parents=True, exist_ok=True)
                 self.folder = TemporaryDirectory(prefix="waiting-frames-", dir=self.cache)

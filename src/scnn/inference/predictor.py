@@ -30,6 +30,15 @@ class Predictor:
         self.detector, self.detect_every = detector, detect_every
         self.runner = Runner(detector, engine)
 
+    @property
+    def waiting_frames(self) -> int:
+        """About the most frames that have been read and still wait for their detections."""
+        from scnn.inference.sources import READ_AHEAD
+
+        batches = 1 if self.detect_every == 1 else 2  # skipping fills a batch of gaps at once
+        in_batches = batches * self.runner.frames_per_call * self.detect_every
+        return READ_AHEAD + in_batches + self.detector.latency(self.detect_every)
+
     def stream(self, source: Source, frame_rate: float = 30.0) -> Iterator[Any]:
         """Yield the rows of boxes.csv in order, as named tuples. `frame_rate` gives times to frames that have none.
 
@@ -48,17 +57,17 @@ class Predictor:
         self,
         source: Source,
         frame_rate: float = 30.0,
-        keep_pixels: bool = False,
+        keep_pictures: bool = False,
         max_frames: int | None = None,
         clock: Clock | None = None,
     ) -> Iterator[tuple["Prepared", Detections]]:
-        """Yield each frame with its detections. With `keep_pixels`, the frames bring their full-size pixels."""
+        """Yield each frame with its detections. With `keep_pictures`, a frame brings its full-size picture."""
         from scnn.inference import frame_store, sources  # PyAV and Pillow, which `import scnn` must not need
 
         detector, every, clock = self.detector, self.detect_every, clock or Clock()
         size, store = (detector.spec.height, detector.spec.width), frame_store.FrameStore(self.runner.engine.cache)
         frames = islice(sources.frames_of(source, frame_rate), max_frames)
-        scaled = sources.prepared(frames, size, every, store, detector.needs_originals, keep_pixels)
+        scaled = sources.prepared(frames, size, every, store, detector.needs_originals, keep_pictures)
         with closing(sources.ahead(clock.timed("decoding", scaled))) as ready:
             detected = self.runner.stream(clock.timed("waiting", ready), every, is_live=not sources.is_stored(source))
             yield from clock.timed("detecting", detected)
@@ -68,7 +77,7 @@ def load(
     checkpoint: str | os.PathLike[str],
     *,
     device: str = "auto",
-    engine: str = "eager",
+    engine: str = "auto",
     precision: str = "auto",
     detect_every: int | None = None,
     conf: float | None = None,
@@ -80,8 +89,9 @@ def load(
 
     `scheme="sparse"`, perhaps with a `threshold` and a `margin`, runs a per-frame network only where frames move.
 
-    `engine="compiled"` is the fast path, which keeps its kernels under `cache`. `trust=True` lets the checkpoint
-    import and call parts from outside scnn and the supported model libraries.
+    It takes the fast path if there is a compiler, and keeps that path's kernels under `cache`. `engine="eager"` runs
+    the plain layers. `trust=True` lets the checkpoint import and call parts from outside scnn and the supported model
+    libraries.
     """
     stored = Checkpoint.read(Path(checkpoint), trust)
     every = stored.run["detect_every"] if detect_every is None else detect_every

@@ -11,6 +11,7 @@ from scnn.data.progress import console
 from scnn.errors import UserError, without_secrets
 from scnn.inference import sources, writers
 from scnn.inference.clock import Clock
+from scnn.inference.frame_store import fits_in_memory
 from scnn.inference.predictor import Predictor
 from scnn.publishing import UNFINISHED, published
 from scnn.tasks.base import Opener
@@ -45,7 +46,8 @@ class Recorder:
             raise UserError(f"{error.strerror or error}. The recording so far is in {', '.join(kept)}") from error
 
     def _publish(self, source: str, out: Path, is_live: bool) -> str:
-        openers, clock = self._openers(source, is_live), Clock()
+        reads_again = self.video and not is_live and not self._pictures_fit(source)
+        openers, clock = self._openers(source, is_live, reads_again), Clock()
 
         def files_in(folder: Path) -> str:
             return ", ".join(str(folder / name) for name in openers)
@@ -54,7 +56,7 @@ class Recorder:
             if is_live:
                 name = without_secrets(source).strip()
                 console.print(f"Reading {name} until Ctrl-C. Until then it is in {files_in(scratch)}")
-            frames, failure = self._write(source, openers, scratch, clock, is_live)
+            frames, failure = self._write(source, openers, scratch, clock, keep_pictures=self.video and not reads_again)
             if failure is not None and not frames:
                 for path in scratch.iterdir():  # nothing worth keeping
                     path.unlink()
@@ -74,16 +76,25 @@ class Recorder:
             raise failure
         raise UserError(f"{failure}. {kept}") from failure
 
-    def _openers(self, source: str, is_live: bool) -> dict[str, Opener]:
+    def _pictures_fit(self, source: str) -> bool:
+        """Tell whether a file's frames can wait in memory for their detections. Otherwise it is decoded again."""
+        width, height = next(sources.frames_of(source, self.frame_rate)).size
+        return fits_in_memory(self.predictor.waiting_frames, width * height * 3 // 2)
+
+    def _openers(self, source: str, is_live: bool, reads_again: bool) -> dict[str, Opener]:
         presenter, threshold = self.predictor.detector.task.presenter, self.predictor.detector.threshold
         openers: dict[str, Opener] = {
             ROWS: partial(writers.boxes_csv, columns=presenter.record._fields),
             **presenter.files(),
         }
-        if self.video:  # reading a file twice spares holding its full-size frames until their detections come
-            again = None if is_live else sources.frames_of(source, self.frame_rate)
+        if self.video:
+            again = sources.frames_of(source, self.frame_rate) if reads_again else None
             openers[VIDEO] = partial(
-                writers.annotated_video, presenter=presenter, threshold=threshold, second_reading=again
+                writers.annotated_video,
+                presenter=presenter,
+                threshold=threshold,
+                is_recording=is_live,
+                second_reading=again,
             )
         if self.dac_xml:
             if not presenter.one_box_per_frame:
@@ -92,13 +103,12 @@ class Recorder:
         return openers
 
     def _write(
-        self, source: str, openers: dict[str, Opener], folder: Path, clock: Clock, is_live: bool
+        self, source: str, openers: dict[str, Opener], folder: Path, clock: Clock, keep_pictures: bool
     ) -> tuple[int, BaseException | None]:
         """Return the count of frames written, and what ended the source early, if anything did."""
         detector, count = self.predictor.detector, 0
-        keep_pixels = is_live and self.video
-        detected = self.predictor.stream_with_frames(source, self.frame_rate, keep_pixels, self.max_frames, clock)
-        total = self.max_frames or (None if is_live else sources.expected_frames(Path(source)))
+        detected = self.predictor.stream_with_frames(source, self.frame_rate, keep_pictures, self.max_frames, clock)
+        total = self.max_frames or (sources.expected_frames(Path(source)) if sources.is_stored(source) else None)
         with ExitStack() as stack:
             opened = [stack.enter_context(opener(folder / name)) for name, opener in openers.items()]
             try:

@@ -30,7 +30,8 @@ class Prepared(NamedTuple):
     time: float
     size: tuple[int, int]  # the source's width and height
     pixels: torch.Tensor  # at the detector's size, or just a thumbnail if it is skipped
-    original: np.ndarray | OnDisk | None
+    original: np.ndarray | OnDisk | None  # at full size in RGB, for a scheme that looks closer
+    picture: np.ndarray | OnDisk | None  # at full size in YUV, for the annotated video
 
 
 def is_stored(source: object) -> bool:
@@ -81,13 +82,14 @@ def frames_of(source: str | os.PathLike[str] | Iterable[Any], frame_rate: float)
 
 
 def prepared(
-    frames: Iterator[Frame], size: tuple[int, int], every: int, store: FrameStore, keep_keys: bool, keep_all: bool
+    frames: Iterator[Frame], size: tuple[int, int], every: int, store: FrameStore, originals: bool, pictures: bool
 ) -> Iterator[Prepared]:
-    """Scale frames to the detector's height and width. The flags say which keep their full-size pixels too."""
+    """Scale frames to the detector's height and width. The flags ask for key frames' originals, and for pictures."""
     for frame, is_key in mark_key_frames(frames, every):
         pixels = torch.from_numpy(frame.scaled(*size))
-        original = store.keep(frame.pixels) if keep_all or (is_key and keep_keys) else None
-        yield Prepared(frame.time, frame.size, pixels if is_key else thumbnail(pixels).clone(), original)
+        original = store.keep(frame.pixels) if originals and is_key else None
+        picture = store.keep(frame.as_yuv()) if pictures else None
+        yield Prepared(frame.time, frame.size, pixels if is_key else thumbnail(pixels).clone(), original, picture)
 
 
 def ahead(frames: Iterator[Prepared]) -> Generator[Prepared, None, None]:

@@ -15,6 +15,7 @@ from scnn.inference.sources import Prepared
 from scnn.spreadsheets import csv_text
 from scnn.tasks.base import Presenter, Writer, confidence_text
 from scnn.tasks.detections import Detections
+from scnn.video.canvas import Canvas
 from scnn.video.encoding import video_writer
 from scnn.video.frames import Frame
 
@@ -44,17 +45,19 @@ def boxes_csv(path: Path, columns: Sequence[str]) -> Iterator[Writer]:
 
 @contextmanager
 def annotated_video(
-    path: Path, presenter: Presenter, threshold: float, second_reading: Iterator[Frame] | None
+    path: Path, presenter: Presenter, threshold: float, is_recording: bool, second_reading: Iterator[Frame] | None
 ) -> Iterator[Writer]:
-    """Draw the detections on a second reading of the source or, for a recording, on the frames that bring them."""
+    """Draw the detections on the pictures that their frames bring, or else on a second reading of the source."""
     recent = deque[Detections](maxlen=presenter.trail + 1)
-    with video_writer(path, is_recording=second_reading is None) as write_frame:
+    with video_writer(path, is_recording) as write_frame:
 
         def write(frame: Prepared, detections: Detections, _: Sequence[Any]) -> None:
-            original = frame.original if second_reading is None else next(second_reading).pixels
-            assert original is not None
+            kept = frame.picture if second_reading is None else next(second_reading).as_yuv()
+            assert kept is not None
+            picture = kept[:]  # which reads it, if it has waited on disk
             recent.append(detections)
-            write_frame(presenter.draw(original[:], list(recent), threshold), frame.time)
+            presenter.draw(Canvas.of_yuv(picture, frame.size), list(recent), threshold)
+            write_frame(picture, frame.time)
 
         yield write
 

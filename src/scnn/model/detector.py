@@ -177,10 +177,14 @@ class Detector(nn.Module):
         parameters = sum(parameter.numel() for parameter in self.backbone.parameters())
         return {"parameters": parameters, "multiplications": round(self.count_multiplications().total)}
 
+    def latency(self, every: int = 1) -> int:
+        """Count the most later frames that a frame waits for, when it detects on every k-th."""
+        return (self.scheme.latency + self.task.tracker.latency + 1) * every - 1
+
     def describe(self, every: int = 1) -> dict[str, Any]:
         """Return its fields in result.json, for when it detects on every k-th frame."""
-        latency = (self.scheme.latency + self.task.tracker.latency + 1) * every - 1
-        return self.scheme.describe() | {"detect_every": every, "ceiling": self.ceiling * every, "delay": latency}
+        fields = {"detect_every": every, "ceiling": self.ceiling * every, "delay": self.latency(every)}
+        return self.scheme.describe() | fields
 
     def features(self, planes: Planes) -> Planes:
         """Run the backbone on images, or its statistical version on a form."""

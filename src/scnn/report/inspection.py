@@ -15,7 +15,7 @@ from scnn.data.clip import Clip, evenly_spaced
 from scnn.data.progress import in_parallel
 from scnn.data.splits import Split, count_frames, unbroken_runs
 from scnn.report.figures import figure
-from scnn.tasks.drawing import with_boxes
+from scnn.video.canvas import Canvas
 from scnn.video.frames import resize
 
 SHEET_CLIPS = 24
@@ -91,9 +91,10 @@ def _tile(clip: Clip, _: Event) -> tuple[str, np.ndarray, np.ndarray | None]:
     near = resize(pixels[top : top + side, left : left + side], ZOOMED_SIDE, ZOOMED_SIDE)
     colour = max(COLOURS, key=lambda rgb: np.quantile(np.abs(near.astype(int) - rgb).sum(2), 0.1))  # stands out most
     marked = box if box[2:].any() else box + np.array([-4, -4, 8, 8])
-    for shown in labels.box[labels.frame == frame] if box[2:].any() else [marked]:
-        whole = with_boxes(whole, [(shown * zoom, colour, "")])
-    return title, whole, with_boxes(near, [((marked - (left, top, 0, 0)) * ZOOMED_SIDE / side, colour, "")])
+    shown = labels.box[labels.frame == frame] if box[2:].any() else [marked]
+    Canvas.of_rgb(whole).boxes((other * zoom, colour, "") for other in shown)
+    Canvas.of_rgb(near).boxes([((marked - (left, top, 0, 0)) * ZOOMED_SIDE / side, colour, "")])
+    return title, whole, near
 
 
 def contact_sheet(clips: Sequence[Clip], path: Path) -> None:

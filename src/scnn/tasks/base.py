@@ -4,15 +4,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
 from torch import Tensor, nn
 
 from scnn.errors import UserError
 from scnn.tasks.detections import Detections
 from scnn.tasks.labels import LABEL_KINDS, Annotations, ClipLabels
 from scnn.tasks.scores import Metric, Prediction, Scores
+
+if TYPE_CHECKING:
+    from scnn.video.canvas import Canvas
 
 Stream = Iterator[tuple[Any, Detections]]  # frames, each with its detections
 Writer = Callable[[Any, Detections, Sequence[Any]], None]  # takes a frame, its detections, and those as records
@@ -145,11 +147,10 @@ class Presenter(ABC):
     ) -> Sequence[Any]:
         """Turn one frame's detections into rows, in pixels of a frame of this width and height."""
 
-    def draw(
-        self, pixels: np.ndarray, recent: Sequence[Detections], threshold: float, target: Tensor | None = None
-    ) -> np.ndarray:
-        """Return uint8 pixels [H, W, 3] that show the last of the recent detections, and the target if it is given."""
-        return pixels
+    def draw(  # noqa: B027 (a task need not draw)
+        self, canvas: "Canvas", recent: Sequence[Detections], threshold: float, target: Tensor | None = None
+    ) -> None:
+        """Draw the last of the recent detections on its frame, and the target if it is given."""
 
     def files(self) -> dict[str, Opener]:
         """Return, by file name, the writers that `predict` runs beside its rows."""

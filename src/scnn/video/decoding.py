@@ -6,6 +6,7 @@ import struct
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import chain, islice
 from pathlib import Path
@@ -14,8 +15,10 @@ from typing import Any
 import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
+from typing_extensions import override
 
 from scnn.errors import UserError, first_line
+from scnn.video import yuv
 from scnn.video.frames import RANGE_FRAMES, Frame, check_size, range_of, stretched
 
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".mts", ".wmv", ".flv")
@@ -23,16 +26,26 @@ VIDEO_SUFFIXES += (".m2ts", ".h264", ".264", ".h265", ".hevc", ".mxf", ".3gp", "
 STILL_CODECS = ("png", "mjpeg", "bmp", "tiff", "webp", "gif")
 # Scaling a video to even sides leaves its pixels this far from square, and no labelling tool honours that.
 SQUARE_ENOUGH = 0.02
-LEAST_ONE_STEP_PIXELS = 100_000  # a smaller frame has little time to save, and little colour to lose
+LEAST_YUV_PIXELS = 100_000  # a smaller frame has little time to save, and little colour to lose
 
 Stamped = Iterator[tuple[float | None, Any]]  # PyAV's frames with their times
+
+
+@dataclass(frozen=True)
+class Converters:
+    """One of FFmpeg's converters for each use, since a converter sets itself up anew whenever its task changes."""
+
+    scaling: VideoReformatter = field(default_factory=VideoReformatter)
+    scaled_to_rgb: VideoReformatter = field(default_factory=VideoReformatter)
+    whole_to_rgb: VideoReformatter = field(default_factory=VideoReformatter)
+    whole_to_yuv: VideoReformatter = field(default_factory=VideoReformatter)
 
 
 class Decoded(Frame):
     """A frame that is converted only as far as it is asked for."""
 
-    def __init__(self, time: float, frame: Any, pixel_aspect: float, converter: VideoReformatter) -> None:
-        self.time, self.frame, self.converter = time, frame, converter
+    def __init__(self, time: float, frame: Any, pixel_aspect: float, converters: Converters) -> None:
+        self.time, self.frame, self.converters = time, frame, converters
         self.turned, across, down = False, 1, 1
         if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
             across, shear_down, _, shear_across, down = struct.unpack("5i", bytes(matrix)[:20])
@@ -50,16 +63,24 @@ class Decoded(Frame):
     @cached_property
     def pixels(self) -> np.ndarray:  # type: ignore[override]
         """The whole frame as uint8 [H, W, 3]."""
-        return self.upright(
-            self.frame.to_ndarray(format="rgb24", width=self.width, height=self.frame.height, threads=1)
-        )
+        converted = self.converters.whole_to_rgb.reformat(self.frame, self.width, self.frame.height, "rgb24", threads=1)
+        return self.upright(converted.to_ndarray())
 
+    @override
     def scaled(self, height: int, width: int) -> np.ndarray:
-        """Scale from YUV in one step, which is up to ten times as fast but halves the colours' resolution."""
-        if self.frame.format.is_rgb or math.prod(self.size) < LEAST_ONE_STEP_PIXELS or (width, height) == self.size:
+        """Scale as YUV, and convert only the result. That is many times as fast, and pairs of pixels share a hue."""
+        if self.frame.format.is_rgb or math.prod(self.size) < LEAST_YUV_PIXELS or (width, height) == self.size:
             return super().scaled(height, width)
         sides = (height, width) if self.turned else (width, height)
-        return self.upright(self.converter.reformat(self.frame, *sides, "rgb24", threads=1).to_ndarray())
+        scaled = self.converters.scaling.reformat(self.frame, *sides, "yuv422p", threads=1)
+        return self.upright(self.converters.scaled_to_rgb.reformat(scaled, format="rgb24", threads=1).to_ndarray())
+
+    @override
+    def as_yuv(self) -> np.ndarray:
+        is_upright = not self.turned and self.steps == (1, 1) and self.width == self.frame.width
+        if is_upright and all(side % 2 == 0 for side in self.size):
+            return yuv.from_frame(self.frame, self.converters.whole_to_yuv)
+        return super().as_yuv()
 
 
 def open_video(path: Path) -> Any:
@@ -91,7 +112,7 @@ def read_video(path: Path) -> Iterator[Frame]:
 
 def frames_in(name: str, opened: Callable[[], Any], decode: Callable[[Any, Any], Stamped]) -> Iterator[Frame]:
     """Open a container and yield the frames that `decode` gives, upright and in 8 bits. `name` is for messages."""
-    count, origin, converter, failure = 0, None, VideoReformatter(), None
+    count, origin, converters, failure = 0, None, Converters(), None
     try:
         with opened() as container:
             if (stream := moving_stream(container)) is None or stream.codec_context is None:
@@ -107,7 +128,7 @@ def frames_in(name: str, opened: Callable[[], Any], decode: Callable[[Any, Any],
                 stamped = -step if stamp is None else stamp - origin
                 time = stamped if stamped > time else time + step  # raw streams have no times
                 aspect = stream.sample_aspect_ratio or stream.codec_context.sample_aspect_ratio
-                decoded = Decoded(time, frame, float(aspect or 1), converter)
+                decoded = Decoded(time, frame, float(aspect or 1), converters)
                 if limits is None:
                     yield decoded
                 else:

@@ -8,41 +8,38 @@ from typing import Any
 
 import av
 import numpy as np
-from av.video.reformatter import VideoReformatter
+
+from scnn.video import yuv
 
 TICK = Fraction(1, 90_000)
 # A recording is written in fragments of a second, each with an index of its own, so that it plays however it ends.
 RECORDING = {"movflags": "+empty_moov+default_base_moof", "frag_duration": "1000000", "flush_packets": "1"}
 INDEX_FIRST = {"movflags": "+faststart"}
-BT709, LIMITED_RANGE = 1, 1  # FFmpeg's numbers for them
-X264 = {"crf": "21", "preset": "veryfast", "tune": "zerolatency"}  # looking ahead would hold a dozen frames
+# Arithmetic coding wins back most of the size that the fastest preset costs. Looking ahead would hold a dozen frames.
+X264 = {"crf": "23", "preset": "ultrafast", "coder": "ac", "tune": "zerolatency"}
 
 
 @contextmanager
 def video_writer(path: Path, is_recording: bool) -> Iterator[Callable[[np.ndarray, float], None]]:
-    """Yield a function that takes a frame's uint8 pixels [H, W, 3] and its true time in seconds."""
+    """Yield a function that takes a picture, as `Frame.as_yuv` gives it, and its true time in seconds."""
     options = RECORDING if is_recording else INDEX_FIRST
     with av.open(str(path.absolute()), "w", format="mp4", options=options) as container:
         stream: Any = container.add_stream("libx264", options=X264)
-        codec, converter, last_tick = stream.codec_context, VideoReformatter(), -1
-        stream.pix_fmt, stream.time_base, codec.time_base = "yuv420p", TICK, TICK
-        codec.colorspace = codec.color_primaries = codec.color_trc = BT709
-        codec.color_range = LIMITED_RANGE
+        codec, last_tick = stream.codec_context, -1
+        stream.pix_fmt, stream.time_base, codec.time_base = yuv.FORMAT, TICK, TICK
+        codec.colorspace = codec.color_primaries = codec.color_trc = yuv.BT709
+        codec.color_range = yuv.LIMITED_RANGE
 
-        def write(pixels: np.ndarray, time: float) -> None:
+        def write(picture: np.ndarray, time: float) -> None:
             nonlocal last_tick
-            height, width = pixels.shape[:2]
-            if height % 2 or width % 2:
-                pixels = np.pad(pixels, ((0, height % 2), (0, width % 2), (0, 0)), "edge")
+            frame = av.VideoFrame.from_numpy_buffer(picture, format=yuv.FORMAT)
             if last_tick < 0:
-                stream.height, stream.width = pixels.shape[:2]
-            picture = av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(pixels), format="rgb24")
-            picture = converter.reformat(
-                picture, stream.width, stream.height, "yuv420p", dst_colorspace=BT709, dst_color_range=LIMITED_RANGE
-            )
+                stream.height, stream.width = frame.height, frame.width
+            elif (frame.height, frame.width) != (stream.height, stream.width):  # a folder's images may differ
+                frame = frame.reformat(stream.width, stream.height)
             last_tick = max(last_tick + 1, round(time / TICK))
-            picture.pts, picture.time_base = last_tick, TICK
-            container.mux(stream.encode(picture))
+            frame.pts, frame.time_base = last_tick, TICK
+            container.mux(stream.encode(frame))
 
         try:
             yield write

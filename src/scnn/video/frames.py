@@ -12,6 +12,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from scnn.errors import UserError, first_line
+from scnn.video import yuv
 
 RANGE_FRAMES = 16  # that the grey limits of a thermal clip are taken from
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
@@ -30,6 +31,10 @@ class Frame:
     def scaled(self, height: int, width: int) -> np.ndarray:
         """Return the pixels that a detector of this size sees, in training, evaluation and prediction alike."""
         return resize(self.pixels, height, width)
+
+    def as_yuv(self) -> np.ndarray:
+        """Return a copy of the whole frame as the annotated video stores it."""
+        return yuv.from_rgb(self.pixels)
 
 
 def natural_key(name: str) -> tuple[list[Any], str]:

@@ -131,6 +131,7 @@ def _rehearse(run: Run) -> None:
     from scnn.data.sampler import Step
     from scnn.engine.engine import Engine
     from scnn.evaluation.scoring import Scorer
+    from scnn.video.canvas import Canvas
 
     task, who = run.dataset.task, f"task={run.names['task']} under scheme={run.names['scheme']}"
     module, data = run.module(run.spec), run.data(run.spec, every=1, per_frame_share=0)
@@ -152,9 +153,8 @@ def _rehearse(run: Run) -> None:
     with _named_failure(f"{who} cannot present its detections"):
         labels, first = prediction.labels, prediction.detections[0]
         task.presenter.records(0, 0.0, first, labels.size, 0.0)
-        task.presenter.draw(
-            scorer.cache.read(segment.clip, range(start, start + 1))[0], [first], 0.0, labels.targets[0]
-        )
+        pixels = scorer.cache.read(segment.clip, range(start, start + 1))[0]
+        task.presenter.draw(Canvas.of_rgb(pixels), [first], 0.0, labels.targets[0])
 
 
 @contextmanager

@@ -1,9 +1,8 @@
 """The box task. A target is centre x, centre y, width and height, or NaN."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 from typing_extensions import override
@@ -13,7 +12,11 @@ from scnn.tasks import Decoder, Detections, Presenter, Task, Tracker
 from scnn.tasks.box.criterion import BoxCriterion
 from scnn.tasks.box.evaluator import BoxEvaluator
 from scnn.tasks.box.heads import BoxHead
+from scnn.tasks.colours import DETECTION_COLOUR, TARGET_COLOUR
 from scnn.tasks.geometry import in_pixels
+
+if TYPE_CHECKING:
+    from scnn.video.canvas import Canvas
 
 
 class Detection(NamedTuple):
@@ -81,19 +84,13 @@ class BoxPresenter(Presenter):
 
     @override
     def draw(
-        self, pixels: np.ndarray, recent: Sequence[Detections], threshold: float, target: Tensor | None = None
-    ) -> np.ndarray:
-        from scnn.tasks.drawing import (  # Pillow, which `import scnn` must not need
-            DETECTION_COLOUR,
-            TARGET_COLOUR,
-            with_boxes,
-        )
-
-        size, last = (pixels.shape[1], pixels.shape[0]), recent[-1]
+        self, canvas: "Canvas", recent: Sequence[Detections], threshold: float, target: Tensor | None = None
+    ) -> None:
+        size, last = canvas.size, recent[-1]
         boxes = [] if target is None else [(in_pixels(target, size), TARGET_COLOUR, "")]
         if last.confidence >= threshold:
             boxes.append((in_pixels(last.boxes, size), DETECTION_COLOUR, f"{last.confidence:.2f}"))
-        return with_boxes(pixels, boxes)
+        canvas.boxes(boxes)
 
 
 class BoxTask(Task):

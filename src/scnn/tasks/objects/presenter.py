@@ -6,17 +6,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
 from torch import Tensor
 from typing_extensions import override
 
 from scnn.tasks.base import Opener, Presenter, Writer, confidence_text
+from scnn.tasks.colours import TARGET_COLOUR
 from scnn.tasks.detections import Detections
 from scnn.tasks.geometry import in_pixels
 from scnn.tasks.objects.coco import results_of
 from scnn.tasks.objects.targets import is_scored
+
+if TYPE_CHECKING:
+    from scnn.video.canvas import Canvas
 
 HUE_STEP = 0.618  # the golden ratio, which keeps the colours of neighbouring ids apart
 
@@ -56,17 +59,15 @@ class ObjectsPresenter(Presenter):
 
     @override
     def draw(
-        self, pixels: np.ndarray, recent: Sequence[Detections], threshold: float, target: Tensor | None = None
-    ) -> np.ndarray:
-        from scnn.tasks.drawing import TARGET_COLOUR, with_boxes  # Pillow, which `import scnn` must not need
-
-        size = (pixels.shape[1], pixels.shape[0])
+        self, canvas: "Canvas", recent: Sequence[Detections], threshold: float, target: Tensor | None = None
+    ) -> None:
+        size = canvas.size
         ground_truth: Any = [] if target is None else target[is_scored(target)]
         boxes = [(in_pixels(row, size), TARGET_COLOUR, "") for row in ground_truth]
         for row in self.records(0, 0, recent[-1], size, threshold):
             red, green, blue = (round(255 * value) for value in colorsys.hsv_to_rgb(row.id * HUE_STEP % 1, 0.85, 1))
             boxes.append(((row.x, row.y, row.w, row.h), (red, green, blue), f"{row.label} {row.id}"))
-        return with_boxes(pixels, boxes)
+        canvas.boxes(boxes)
 
     @override
     def files(self) -> dict[str, Opener]:

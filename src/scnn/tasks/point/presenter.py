@@ -1,13 +1,17 @@
 """A point as a row, and with its trail in the video."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-import numpy as np
 from torch import Tensor
 from typing_extensions import override
 
 from scnn.tasks import Detections
 from scnn.tasks.box.task import BoxPresenter
+from scnn.tasks.colours import DETECTION_COLOUR, TARGET_COLOUR
+
+if TYPE_CHECKING:
+    from scnn.video.canvas import Canvas
 
 
 class PointPresenter(BoxPresenter):
@@ -17,25 +21,20 @@ class PointPresenter(BoxPresenter):
 
     @override
     def draw(
-        self, pixels: np.ndarray, recent: Sequence[Detections], threshold: float, target: Tensor | None = None
-    ) -> np.ndarray:
+        self, canvas: "Canvas", recent: Sequence[Detections], threshold: float, target: Tensor | None = None
+    ) -> None:
         """Draw dots for the earlier points, and a ring for the last, which leaves the target itself visible."""
-        from PIL import Image, ImageDraw  # which `import scnn` must not need
-
-        from scnn.tasks.drawing import DETECTION_COLOUR, TARGET_COLOUR
-
-        image = Image.fromarray(pixels)
-        draw, line = ImageDraw.Draw(image), max(1, round(max(image.size) / 640))
+        (width, height), line = canvas.size, max(1, round(max(canvas.size) / 640))
 
         def centre(box: Tensor) -> tuple[float, float]:
-            return box[0].item() * image.width, box[1].item() * image.height
+            x, y = box[:2].tolist()
+            return x * width, y * height
 
         *earlier, last = recent
         for age, point in enumerate(earlier, 1):
             if point.confidence >= threshold:
-                draw.circle(centre(point.boxes), line * (0.5 + 1.5 * age / len(recent)), fill=DETECTION_COLOUR)
-        if target is not None and not target[0].isnan():
-            draw.circle(centre(target), 8 * line, outline=TARGET_COLOUR, width=line)
+                canvas.circle(centre(point.boxes), line * (0.5 + 1.5 * age / len(recent)), DETECTION_COLOUR)
+        if target is not None:
+            canvas.circle(centre(target), 8 * line, TARGET_COLOUR, line)
         if last.confidence >= threshold:
-            draw.circle(centre(last.boxes), 6 * line, outline=DETECTION_COLOUR, width=line)
-        return np.asarray(image)
+            canvas.circle(centre(last.boxes), 6 * line, DETECTION_COLOUR, line)
