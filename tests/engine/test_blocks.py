@@ -6,7 +6,7 @@ from networks import relative_error
 from torch import nn
 
 from scnn import convert, extract
-from scnn.engine import direct
+from scnn.engine import direct, inverted_residual
 from scnn.engine.blocks import Block
 from scnn.engine.epilogues import NO_POOLING, Epilogue, Values
 from scnn.engine.folding import fold
@@ -24,6 +24,13 @@ class Residual(nn.Sequential):
         return self[1](self[0](features) + features)
 
 
+def inverted(inputs, hidden, outputs, side, step, activation):
+    depthwise = nn.Conv2d(hidden, hidden, side, step, side // 2, groups=hidden)
+    return nn.Sequential(
+        nn.Conv2d(inputs, hidden, 1), activation(), depthwise, activation(), nn.Conv2d(hidden, outputs, 1)
+    )
+
+
 LAYERS = {
     "stem": lambda: nn.Sequential(nn.Conv2d(3, 24, 7, 2, 3), nn.ReLU(), nn.MaxPool2d(3, 2, 1)),
     "odd inputs": lambda: nn.Sequential(nn.Conv2d(7, 6, 5, 3, 1), nn.Hardswish()),
@@ -33,6 +40,8 @@ LAYERS = {
     "residual": lambda: Residual(nn.Conv2d(16, 16, 3, 1, 1), nn.ReLU6()),
     "shortcut": lambda: nn.Sequential(nn.Conv2d(16, 32, 1, 2)),
     "depthwise": lambda: nn.Sequential(nn.Conv2d(24, 24, 3, 2, 1, groups=24), nn.ReLU6()),
+    "inverted residual": lambda: Residual(inverted(24, 48, 24, 3, 1, nn.ReLU6), nn.Identity()),
+    "inverted, halving": lambda: inverted(8, 64, 40, 5, 2, nn.SiLU),
     "the library's": lambda: nn.Sequential(nn.Conv2d(8, 8, 3, 1, 2, 2, groups=2), nn.SiLU()),
 }
 WITH_RELU = {
@@ -58,8 +67,10 @@ def three_threads():
 @torch.no_grad()
 def test_a_block_agrees_at_any_size(name, dtype, tolerance, cache, monkeypatch, three_threads):
     monkeypatch.setattr(direct, "STRIP_ROWS", 1)  # so that small images have several strips
+    monkeypatch.setattr(inverted_residual, "STRIP_BYTES", 1)
     network = LAYERS[name]().eval()
-    channels, kernels = network[0].in_channels, Kernels(4, 2, False, CPU, dtype, cache)
+    first = next(layer for layer in network.modules() if isinstance(layer, nn.Conv2d))
+    channels, kernels = first.in_channels, Kernels(4, 2, False, CPU, dtype, cache)
     example = torch.zeros(1, channels, 9, 9)
     traced, _ = fuse(fold(network, "projection", example), kernels, example, {}, True)
     assert [type(traced.get_submodule(node.target)) for node in list(traced.graph.nodes)[1:-1]] == [Block]

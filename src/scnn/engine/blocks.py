@@ -10,7 +10,7 @@ from scnn.engine import direct
 from scnn.engine.epilogues import NO_POOLING, Epilogue, EpilogueKernel, Values, int8_pooling
 from scnn.engine.int8 import Int8Convolution
 from scnn.engine.library import Convolution
-from scnn.engine.operations import Packed, channels_last
+from scnn.engine.operations import Kernels, Packed, channels_last
 from scnn.schemes.encoder import Planes
 
 Implementation = Callable[[Values, Values | None], Values]  # takes the input and the residual
@@ -55,21 +55,28 @@ def _library_alone(layer: nn.Conv2d, epilogue: Epilogue, may_overwrite: bool) ->
     return quantised
 
 
-class Block(nn.Module):
-    """A convolution and its epilogue, by the fastest implementation that can run them.
+def fastest_implementation(
+    layer: nn.Conv2d, epilogue: Epilogue, may_overwrite: bool, in_library: bool
+) -> Implementation:
+    """Choose how to run a convolution and its epilogue.
 
     `may_overwrite` says that nothing needs the residual afterwards, and `in_library` that the library may do it all.
     """
+    if direct.suits(layer, epilogue):
+        return direct.Direct(layer, epilogue)
+    if in_library and (alone := _library_alone(layer, epilogue, may_overwrite)):
+        return alone
+    return _library_then_kernel(layer, epilogue)
+
+
+class Block(nn.Module):
+    """An implementation as a layer of a graph."""
 
     takes_forms = True
 
-    def __init__(self, layer: nn.Conv2d, epilogue: Epilogue, may_overwrite: bool, in_library: bool) -> None:
+    def __init__(self, implementation: Implementation, kernels: Kernels) -> None:
         super().__init__()
-        chosen: Implementation | None = direct.Direct(layer, epilogue) if direct.suits(layer, epilogue) else None
-        if chosen is None and in_library:
-            chosen = _library_alone(layer, epilogue, may_overwrite)
-        self.implementation = chosen or _library_then_kernel(layer, epilogue)
-        self.dtype, self.has_noise = epilogue.kernels.dtype, epilogue.kernels.moments
+        self.implementation, self.dtype, self.has_noise = implementation, kernels.dtype, kernels.moments
 
     def forward(self, given: Planes, residual: Planes | None = None) -> Planes:
         """Run the block on frames [B, C, H, W], or on their form."""

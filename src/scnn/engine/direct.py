@@ -13,6 +13,7 @@ from scnn.engine.epilogues import NO_POOLING, Epilogue, Values
 from scnn.engine.hardware import has_wide_vnni, vector_lanes
 from scnn.engine.int8 import Int8Weights
 from scnn.engine.operations import Kernels
+from scnn.engine.windows import is_square, window_of
 
 # All the weights are read for each row of a strip, so they must stay in the cache unless a form makes that row long.
 MOST_WEIGHT_BYTES = 600_000
@@ -40,8 +41,8 @@ def has_int8(kernels: Kernels) -> bool:
 
 def suits(layer: nn.Conv2d, epilogue: Epilogue) -> bool:
     """Tell whether our convolution can run this layer, and is faster at it than the library's."""
-    kernels, pairs = epilogue.kernels, (layer.kernel_size, layer.stride, layer.padding)
-    if kernels.device.type != "cpu" or layer.dilation != (1, 1) or any(pair[0] != pair[1] for pair in pairs):
+    kernels = epilogue.kernels
+    if kernels.device.type != "cpu" or layer.dilation != (1, 1) or not is_square(layer):
         return False
     if epilogue.input_int8 and not has_int8(kernels):
         return False
@@ -57,25 +58,25 @@ class Direct:
 
     def __init__(self, layer: nn.Conv2d, epilogue: Epilogue) -> None:
         self.epilogue, self.kernels = epilogue, epilogue.kernels
-        self.side, self.step, self.margin = layer.kernel_size[0], layer.stride[0], int(layer.padding[0])
+        self.window = window = window_of(layer)
         inputs, outputs, size = layer.in_channels, layer.out_channels, epilogue.input_dtype.itemsize
         whole_lines = inputs % 8 != 0
-        piece = self.side * inputs if whole_lines else math.gcd(inputs, 64 // size)
+        piece = window.side * inputs if whole_lines else math.gcd(inputs, 64 // size)
         constants = core_constants(outputs, epilogue.constants["LANES"] if is_depthwise(layer) else piece)
-        constants |= {"KERNEL": self.side, "STEP": self.step, "MARGIN": self.margin, "WHOLE_LINES": whole_lines}
+        constants |= {**window.constants, "WHOLE_LINES": whole_lines}
         tile = len(WINOGRAD) - 2 if _takes_winograd(layer, epilogue) else 1
         constants |= {"DEPTHWISE": is_depthwise(layer), "TILE": tile}
         self.kernel = self.kernels.kernel("convolve_cpu", **constants, **epilogue.constants)
 
         self.tensors = weight_tensors(layer, epilogue, partial(_arranged, constants=constants))
         rows_of_sums = len(WINOGRAD) if tile > 1 else epilogue.window.kernel[0]
-        held = (self.side + tile - 1) * self.step * inputs * size + 4 * rows_of_sums * outputs
+        held = (window.side + tile - 1) * window.stride * inputs * size + 4 * rows_of_sums * outputs
         self.columns = max(8, min(STRIP_ROWS, STRIP_BYTES // held) // (1 + self.kernels.m))
 
     def __call__(self, given: Values, residual: Values | None) -> Values:
         """Convolve, and add the residual if the epilogue has one."""
         count, inputs, *sides = given.planes.shape
-        height, width = ((side + 2 * self.margin - self.side) // self.step + 1 for side in sides)
+        height, width = self.window.output_size(sides)
         epilogue, channels = self.epilogue, len(self.epilogue.bias)
         size = epilogue.window.output_size((height, width))
         output = epilogue.empty_output(given, size)

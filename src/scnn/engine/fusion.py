@@ -1,13 +1,15 @@
 """Rewriting a folded graph, so that each convolution and its epilogue are one layer."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeGuard
 
 import torch
 from torch import Tensor, fx, nn
 
 from scnn.canonical.pooling import Window
-from scnn.engine.blocks import Block
+from scnn.engine import inverted_residual
+from scnn.engine.blocks import Block, fastest_implementation
 from scnn.engine.epilogues import ACTIVATIONS, NO_POOLING, Epilogue
 from scnn.engine.int8 import Quantisation, Range
 from scnn.engine.operations import Kernels
@@ -89,16 +91,38 @@ def fuse(
     # A chain runs in the place of its last step.
     runs_at = {node: index for index, node in enumerate(traced.graph.nodes)}
     runs_at |= {node: runs_at[chain.nodes[-1]] for chain in chains for node in chain.nodes}
+    whole_blocks = _inverted_residuals(traced, chains, kernels, quantised)
+    chains = [chain for chain in chains if not any(chain.nodes[0] in nodes for nodes, _ in whole_blocks)]
     blocks = []
     for chain in chains:
         source, residual, layer = chain.nodes[0].all_input_nodes[0], chain.residual, chain.layer
         epilogue = chain.epilogue(kernels, quantised)
         other_readers = set(residual.users if residual else ()) - set(chain.nodes)
         is_last_reader = all(runs_at[reader] < runs_at[chain.nodes[0]] for reader in other_readers)
-        blocks.append(Block(layer, epilogue, is_last_reader and residual is not source, in_library))
+        may_overwrite = is_last_reader and residual is not source
+        blocks.append(Block(fastest_implementation(layer, epilogue, may_overwrite, in_library), kernels))
+    for nodes, block in whole_blocks:
+        replace_nodes(traced, nodes, block, nodes[0].args[:1])
     for chain, block in zip(chains, blocks, strict=True):
         replace_chain(traced, chain, block)
     return finished(traced), quantised.get(input_of(traced))
+
+
+def _inverted_residuals(
+    traced: fx.GraphModule, chains: list[Chain], kernels: Kernels, quantised: Mapping[fx.Node | None, Quantisation]
+) -> list[tuple[list[fx.Node], Block]]:
+    """Find each three chains in a row that one kernel can run. Return their nodes, with the layer to replace them."""
+    blocks: list[tuple[list[fx.Node], Block]] = []
+    for three in zip(chains, chains[1:], chains[2:], strict=False):
+        nodes = [node for chain in three for node in chain.nodes]
+        is_free = not blocks or nodes[0] not in blocks[-1][0]
+        is_a_row = all(sole_user(node) is following for node, following in pairwise(nodes))
+        adds_its_input = three[-1].residual in (None, nodes[0].args[0])
+        if is_free and is_a_row and adds_its_input and not _is_disturbed(traced, nodes):
+            parts = [chain.layer for chain in three], [chain.epilogue(kernels, quantised) for chain in three]
+            if inverted_residual.suits(*parts):
+                blocks.append((nodes, Block(inverted_residual.InvertedResidual(*parts), kernels)))
+    return blocks
 
 
 def replace_chain(traced: fx.GraphModule, chain: Chain, block: nn.Module, *further: fx.Node) -> None:

@@ -5,11 +5,11 @@ constexpr int CHUNK = 1024;
 
 INLINE void list(const SparseArguments& a, Run run, int row) {
     UNROLL for (int across = 0; across < KERNEL; across++) {
-        const int left = run.x * STEP - CONV_PADDING + across * DILATION;
+        const int left = run.x * STEP - MARGIN + across * DILATION;
         const int first = least(run.length, most(0, (STEP - 1 - left) / STEP));
         const int last = most(first, least(run.length, (a.input_width - left + STEP - 1) / STEP));
         ROLLED for (int down = 0; down < KERNEL; down++) {
-            const int y = run.y * STEP - CONV_PADDING + down * DILATION;
+            const int y = run.y * STEP - MARGIN + down * DILATION;
             const int* __restrict index = a.index + (run.image * a.input_height + y) * a.input_width + left;
             int* __restrict neighbours = a.neighbours + (long long)(down * KERNEL + across) * a.rows + row;
             const int stop = y >= 0 && y < a.input_height ? last : first;

@@ -33,11 +33,11 @@ INLINE int gather(const SparseArguments& a, Run run, Stored* lines, const Pixel*
     const int snippet = run.image / (1 + a.span), frame = run.image % (1 + a.span) - 1;
     const long long size = 3LL * a.input_height * a.input_width;
     const Pixel* image = frame < 0 ? a.median + snippet * size : a.frames + (snippet * a.span + frame) * size;
-    const int left = run.x * STEP - CONV_PADDING, count = (run.length - 1) * STEP + KERNEL;
+    const int left = run.x * STEP - MARGIN, count = (run.length - 1) * STEP + KERNEL;
     const int first = least(count, most(0, -left)), last = most(first, least(count, a.input_width - left));
     for (int down = 0; down < KERNEL; down++) {
         Stored* line = lines + down * PITCH;
-        const int y = run.y * STEP - CONV_PADDING + down;
+        const int y = run.y * STEP - MARGIN + down;
         if (y < 0 || y >= a.input_height) {
             clear(line, count);
             continue;

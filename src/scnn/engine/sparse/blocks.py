@@ -11,32 +11,25 @@ from torch.nn import functional as F
 from scnn.engine import direct
 from scnn.engine.epilogues import NO_POOLING, UNQUANTISED, Epilogue
 from scnn.engine.sparse.arguments import pack
-from scnn.engine.sparse.layout import Layout, Size, SquareWindow
+from scnn.engine.sparse.layout import Layout
 from scnn.engine.sparse.motion import Motion
 from scnn.engine.sparse.table import Table, has_rows
+from scnn.engine.windows import Size, SquareWindow, is_square, window_of
 
 MOST_ROWS = 8  # that are multiplied at once. Each needs a register for its address
 WIDEST_STEM = 7
 
 
-def window_of(layer: nn.Conv2d) -> SquareWindow | None:
-    """Return a convolution's window, if it is square."""
-    pairs = (layer.kernel_size, layer.stride, layer.padding, layer.dilation)
-    if any(pair[0] != pair[1] for pair in pairs):
-        return None
-    return SquareWindow(*(int(pair[0]) for pair in pairs))
-
-
 def suits(layer: nn.Conv2d) -> bool:
     """Tell whether `Convolution` can run this layer."""
     has_kernel = layer.groups == 1 or direct.is_depthwise(layer)
-    return window_of(layer) is not None and has_kernel and layer.in_channels % 2 == 0
+    return is_square(layer) and has_kernel and layer.in_channels % 2 == 0
 
 
 def suits_stem(layer: nn.Conv2d) -> bool:
     """Tell whether `Stem` can run this layer."""
     window = window_of(layer)
-    return window is not None and window.side <= WIDEST_STEM and window.dilation == layer.groups == 1
+    return is_square(layer) and window.side <= WIDEST_STEM and window.dilation == layer.groups == 1
 
 
 def _core_constants(layer: nn.Conv2d, piece: int) -> dict[str, int]:
@@ -78,7 +71,6 @@ class Convolution(nn.Module):
     def __init__(self, layer: nn.Conv2d, epilogue: Epilogue) -> None:
         super().__init__()
         window, dtype, inputs = window_of(layer), epilogue.input_dtype, layer.in_channels
-        assert window is not None
         self.window, self.epilogue = window, epilogue
         if direct.is_depthwise(layer):
             self.name, self.constants = "sparse_window_cpu", {"DEPTHWISE": 1}
@@ -122,7 +114,6 @@ class Stem(nn.Module):
     ) -> None:
         super().__init__()
         window = window_of(layer)
-        assert window is not None
         self.window, self.epilogue, constants = window, epilogue, _core_constants(layer, piece=3 * window.side)
         by_colour = layer.weight.to(epilogue.kernels.dtype).unflatten(1, (-1, 3))
         # A line of the window becomes one tap: [outputs, across * colours, frame or change, down].

@@ -4,7 +4,6 @@ A table holds every place of each snippet's background, each followed by the mov
 A frame's other places share the background's rows. All maps of one size have the same rows.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -13,11 +12,10 @@ from torch import Tensor
 from scnn.engine.operations import Kernels, channels_last
 from scnn.engine.sparse.arguments import pack
 from scnn.engine.sparse.table import Table, has_rows, materialise
+from scnn.engine.windows import Size, SquareWindow
 from scnn.schemes.motion import Cells
 
 ROUND = 24  # a table's count of rows is a multiple of this, and so of the rows that a kernel takes at once
-
-Size = tuple[int, int]
 
 
 class Rows(NamedTuple):
@@ -25,27 +23,6 @@ class Rows(NamedTuple):
 
     row_index: Tensor  # [images, H, W]: each place's row
     places: Tensor  # [R]: each row's place, counted through all images
-
-
-class SquareWindow(NamedTuple):
-    """The places that a convolution or a pooling reads for one of its output."""
-
-    side: int
-    stride: int
-    padding: int
-    dilation: int = 1
-
-    def output_size(self, size: Sequence[int]) -> Size:
-        """Return the size of a convolution's output."""
-        height, width = (
-            (side + 2 * self.padding - self.dilation * (self.side - 1) - 1) // self.stride + 1 for side in size
-        )
-        return height, width
-
-    @property
-    def constants(self) -> dict[str, int]:
-        """The macros that specialise a kernel for it."""
-        return {"KERNEL": self.side, "STEP": self.stride, "CONV_PADDING": self.padding, "DILATION": self.dilation}
 
 
 class Layout:
