@@ -52,8 +52,10 @@ def real_data():
 
 
 @pytest.fixture(scope="session")
-def cache(tmp_path_factory):
-    return tmp_path_factory.mktemp("cache")
+def cache(shortcuts):
+    """One folder for all of pytest's workers, so that real footage is indexed once."""
+    (folder := Path(os.environ["SCNN_TEST_SHARED"], "cache")).mkdir(parents=True, exist_ok=True)
+    return folder
 
 
 @pytest.fixture(scope="session")

@@ -63,6 +63,7 @@ def take_shortcuts():
     patch = pytest.MonkeyPatch()
     patch.setattr("scnn.evaluation.timing.SAMPLE_SECONDS", 0)
     patch.setattr("scnn.experiment.measurement.run_contest", partial(run_contest, rounds=2))
+    patch.setattr("scnn.evaluation.calibrating.CALIBRATION_CLIPS", 3)
     patch.setattr(OmegaConf, "load", staticmethod(copy_of_config))
     patch.setattr("scnn.experiment.job.curves_plot", lambda *_: None)
     patch.setattr("scnn.experiment.job.score_plots", lambda *_: None)

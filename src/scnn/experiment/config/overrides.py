@@ -4,6 +4,7 @@ import math
 import os
 import re
 from collections.abc import Sequence
+from functools import cache
 from itertools import product
 from typing import Any
 
@@ -84,6 +85,7 @@ def require_few(overrides: Sequence[str]) -> None:
         raise UserError(f"these overrides ask for {count:,.0f} jobs, and the limit is {MOST_JOBS:,}")
 
 
+@cache
 def parse(override: str) -> Override:
     """Parse one override by Hydra's grammar."""
     try:
