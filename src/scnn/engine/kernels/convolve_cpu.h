@@ -91,7 +91,7 @@ extern "C" void kernel(const Arguments* given, int snippets, int strips, int thr
         const int wide = (a.output_width + strips - 1) / strips, bands = (a.output_height + BAND - 1) / BAND;
         FormStrip strip(a, (wide - 1) * STRIDE + WINDOW);
         int expected = -1;
-#pragma omp for schedule(static) nowait
+#pragma omp for schedule(guided) nowait
         for (int item = 0; item < snippets * strips * bands; item++) {
             const int top = item % bands * BAND, snippet = item / bands / strips;
             const int from = item / bands % strips * wide, to = least(from + wide, a.output_width);

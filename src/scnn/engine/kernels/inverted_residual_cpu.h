@@ -115,7 +115,7 @@ extern "C" void kernel(const Arguments* given, int snippets, int strips, int thr
         const int columns = (a.width + strips - 1) / strips;
         WideStrip strip(columns);
         int expected = -1, expanded;  // the item that follows the last, and the next input row
-#pragma omp for schedule(static) nowait
+#pragma omp for schedule(guided) nowait
         for (int item = 0; item < snippets * strips * a.height; item++) {
             const int y = item % a.height, top = y * STEP - MARGIN;
             if (item != expected || !y) {
