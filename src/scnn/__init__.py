@@ -38,7 +38,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    """Import a name at its first use, since a command must set up OpenMP before torch starts it."""
+    """Import a name at its first use, so that nothing waits for libraries that it does not need."""
     if name not in _HOMES:
         raise AttributeError(f"module 'scnn' has no attribute {name!r}")
     return getattr(import_module(f"scnn.{_HOMES[name]}"), name)

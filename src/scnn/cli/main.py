@@ -14,7 +14,6 @@ usage: scnn COMMAND [key=value ...]
 Each answers --help. Example: scnn train backbone=resnet18 scnn.m=8,10,12,14 -m
 """
 
-import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -32,10 +31,8 @@ def _run(name: str | None, args: Sequence[str]) -> None:
         return
     if name not in COMMANDS:
         raise UserError(f"unknown command {name!r}; choose from {', '.join(COMMANDS)}")
-    if name == "predict":  # a thread that spins at a barrier keeps the decoder, and so its partner, from a core
-        os.environ.setdefault("GOMP_SPINCOUNT", "2000")
-    command = import_for_good(f"scnn.cli.{name}")  # only now, since torch reads that variable on import
-    from scnn.engine.hardware import keep_freed_memory
+    command = import_for_good(f"scnn.cli.{name}")
+    from scnn.engine.hardware import keep_freed_memory  # only now, since it needs torch
 
     keep_freed_memory()
     if any(arg in HELP for arg in args):

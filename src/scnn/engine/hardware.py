@@ -11,6 +11,7 @@ import torch
 from scnn.errors import UserError
 
 TRIM_THRESHOLD, MMAP_THRESHOLD, MMAP_MAX = -1, -3, -4  # glibc's mallopt
+PARALLEL_VALUES = 100_000  # torch runs a smaller operation on one thread
 
 
 def gpu_count() -> int:
@@ -77,6 +78,15 @@ def describe(device: torch.device) -> str:
 def usable_cores() -> int:
     """Count the cores that this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def stop_openmp_spinning() -> None:
+    """Call this in a thread that works beside torch, whose idle threads would otherwise spin on the cores it needs.
+
+    GNU's OpenMP spins only while it has no more threads than cores. A parallel operation gives the calling thread a
+    team of its own, which lasts as long as that thread.
+    """
+    torch.ones(PARALLEL_VALUES)
 
 
 def _tell_glibc(settings: dict[int, int]) -> None:

@@ -47,7 +47,8 @@ class Recorder:
 
     def _publish(self, source: str, out: Path, is_live: bool) -> str:
         reads_again = self.video and not is_live and not self._pictures_fit(source)
-        openers, clock = self._openers(source, is_live, reads_again), Clock()
+        clock = Clock()
+        openers = self._openers(source, is_live, reads_again, clock)
 
         def files_in(folder: Path) -> str:
             return ", ".join(str(folder / name) for name in openers)
@@ -81,7 +82,7 @@ class Recorder:
         width, height = next(sources.frames_of(source, self.frame_rate)).size
         return fits_in_memory(self.predictor.waiting_frames, width * height * 3 // 2)
 
-    def _openers(self, source: str, is_live: bool, reads_again: bool) -> dict[str, Opener]:
+    def _openers(self, source: str, is_live: bool, reads_again: bool, clock: Clock) -> dict[str, Opener]:
         presenter, threshold = self.predictor.detector.task.presenter, self.predictor.detector.threshold
         openers: dict[str, Opener] = {
             ROWS: partial(writers.boxes_csv, columns=presenter.record._fields),
@@ -95,6 +96,7 @@ class Recorder:
                 threshold=threshold,
                 is_recording=is_live,
                 second_reading=again,
+                clock=clock,
             )
         if self.dac_xml:
             if not presenter.one_box_per_frame:

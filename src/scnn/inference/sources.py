@@ -12,6 +12,7 @@ import av
 import numpy as np
 import torch
 
+from scnn.engine.hardware import stop_openmp_spinning
 from scnn.errors import UserError
 from scnn.inference.frame_store import FrameStore, OnDisk
 from scnn.publishing import read_ledger
@@ -94,7 +95,7 @@ def prepared(
 
 def ahead(frames: Iterator[Prepared]) -> Generator[Prepared, None, None]:
     """Yield the same frames, read by another thread a bounded way ahead. Its errors arrive in their place."""
-    reader = ThreadPoolExecutor(1)
+    reader = ThreadPoolExecutor(1, initializer=stop_openmp_spinning)
     try:
         pending = deque(reader.submit(next, frames, None) for _ in range(READ_AHEAD))
         while (frame := pending.popleft().result()) is not None:

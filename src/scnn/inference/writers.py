@@ -11,6 +11,8 @@ from time import perf_counter
 from typing import Any
 from xml.sax.saxutils import escape
 
+from scnn.inference.clock import Clock
+from scnn.inference.encoding_thread import behind
 from scnn.inference.sources import Prepared
 from scnn.spreadsheets import csv_text
 from scnn.tasks.base import Presenter, Writer, confidence_text
@@ -45,11 +47,16 @@ def boxes_csv(path: Path, columns: Sequence[str]) -> Iterator[Writer]:
 
 @contextmanager
 def annotated_video(
-    path: Path, presenter: Presenter, threshold: float, is_recording: bool, second_reading: Iterator[Frame] | None
+    path: Path,
+    presenter: Presenter,
+    threshold: float,
+    is_recording: bool,
+    second_reading: Iterator[Frame] | None,
+    clock: Clock,
 ) -> Iterator[Writer]:
     """Draw the detections on the pictures that their frames bring, or else on a second reading of the source."""
     recent = deque[Detections](maxlen=presenter.trail + 1)
-    with video_writer(path, is_recording) as write_frame:
+    with video_writer(path, is_recording) as encode, behind(encode, clock) as write_frame:
 
         def write(frame: Prepared, detections: Detections, _: Sequence[Any]) -> None:
             kept = frame.picture if second_reading is None else next(second_reading).as_yuv()

@@ -18,9 +18,11 @@ INDEX_FIRST = {"movflags": "+faststart"}
 # Arithmetic coding wins back most of the size that the fastest preset costs. Looking ahead would hold a dozen frames.
 X264 = {"crf": "23", "preset": "ultrafast", "coder": "ac", "tune": "zerolatency"}
 
+WritePicture = Callable[[np.ndarray, float], None]
+
 
 @contextmanager
-def video_writer(path: Path, is_recording: bool) -> Iterator[Callable[[np.ndarray, float], None]]:
+def video_writer(path: Path, is_recording: bool) -> Iterator[WritePicture]:
     """Yield a function that takes a picture, as `Frame.as_yuv` gives it, and its true time in seconds."""
     options = RECORDING if is_recording else INDEX_FIRST
     with av.open(str(path.absolute()), "w", format="mp4", options=options) as container:
