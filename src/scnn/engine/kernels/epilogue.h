@@ -68,26 +68,28 @@ INLINE Vector activate(Vector x) {
 
 struct Pool {
     Vector frame[SPAN] = {};  // starting from zero is the ReLU, and only that is ever pooled
-    Form linear;
+    Form summed = {};
 };
 
+INLINE void project(Form& summed, Vector value, int n, const float* sources) {
+    summed.plane[0] = summed.plane[0] + value;
+    UNROLL for (int k = 0; k < sources_of(n); k++) summed.plane[k + 1] = summed.plane[k + 1] + sources[n * SOURCES + k] * value;
+}
+
 INLINE void admit(Pool& pool, const Form& form, const float* sources) {
-    if (ACTIVATION == LINEAR) pool.linear = form;
+    if (ACTIVATION == LINEAR) pool.summed = form;
     else UNROLL for (int n = 0; n < SPAN; n++) {
         Vector value = form.plane[0];
         UNROLL for (int k = 0; k < sources_of(n); k++) value = value + sources[n * SOURCES + k] * form.plane[k + 1];
         pool.frame[n] = ACTIVATION == RELU ? larger(pool.frame[n], value) : activate(value);
+        if (WINDOW == 1) project(pool.summed, pool.frame[n], n, sources);  // while that frame's sources are in registers
     }
 }
 
 INLINE Form finish(const Pool& pool, const float* sources) {
-    if (ACTIVATION == LINEAR) return pool.linear;
-    Form form = {};
-    UNROLL for (int n = 0; n < SPAN; n++) {
-        form.plane[0] = form.plane[0] + pool.frame[n];
-        UNROLL for (int k = 0; k < sources_of(n); k++)
-            form.plane[k + 1] = form.plane[k + 1] + sources[n * SOURCES + k] * pool.frame[n];
-    }
+    Form form = pool.summed;
+    if (ACTIVATION == LINEAR) return form;
+    if (WINDOW > 1) UNROLL for (int n = 0; n < SPAN; n++) project(form, pool.frame[n], n, sources);
     UNROLL for (int k = 0; k <= SOURCES; k++) form.plane[k] = form.plane[k] * (1.f / SPAN);
     return form;
 }
