@@ -15,9 +15,8 @@ from scnn.data.index import checked_frames
 from scnn.data.progress import console, in_parallel
 from scnn.errors import UserError
 from scnn.files import atomic, digest
-from scnn.provenance import package_code
 
-SCALING_CODE = ("video/frames.py", "video/decoding.py")  # frames that other code scaled are cached anew
+SCALING_VERSION = 2  # raise it when `Frame.scaled` would give other pixels
 
 
 class FrameCache:
@@ -35,7 +34,7 @@ class FrameCache:
         for clip in clips:
             shape = (height or clip.size[1], width or clip.size[0], 3)
             place = digest([str(clip.entry.source), clip.entry.images[:1], clip.entry.name, shape, compress])
-            contents = digest([clip.footage_fingerprint, package_code(*SCALING_CODE)])
+            contents = digest([clip.footage_fingerprint, SCALING_VERSION])
             path = self.folder / f"{place}-{contents}{file_format.suffix}"
             self.files.append(file_format(path, len(clip), shape))
         self.shape = self.files[0].frame_shape

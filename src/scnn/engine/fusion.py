@@ -136,7 +136,7 @@ def quantised_maps(
     chains: list[Chain], names: Mapping[fx.Node, str], ranges: Mapping[str, Range]
 ) -> dict[fx.Node | None, Quantisation]:
     """Choose which of the named maps are int8: those that only int8 convolutions read, or add as a residual."""
-    readers = {chain.nodes[1] for chain in chains if chain.residual}
+    readers = {chain.nodes[1] for chain in chains if chain.residual}  # the sums
     for chain in chains:
         if chain.layer.groups == 1 and chain.layer.weight.numel() > LEAST_INT8_WEIGHTS:
             readers.add(chain.nodes[0])

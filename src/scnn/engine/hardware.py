@@ -83,8 +83,8 @@ def usable_cores() -> int:
 def stop_openmp_spinning() -> None:
     """Call this in a thread that works beside torch, whose idle threads would otherwise spin on the cores it needs.
 
-    GNU's OpenMP spins only while it has no more threads than cores. A parallel operation gives the calling thread a
-    team of its own, which lasts as long as that thread.
+    GNU's OpenMP stops spinning once it has more threads than there are cores. A parallel operation gives the calling
+    thread a second team, which makes it so wherever cores are scarce, and which ends with that thread.
     """
     torch.ones(PARALLEL_VALUES)
 

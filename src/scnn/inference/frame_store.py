@@ -14,9 +14,9 @@ BUDGET_BYTES = 250_000_000
 LARGEST_HELD = 1920 * 1200 * 3  # with larger frames, the decoder and the encoder need that memory
 
 
-def fits_in_memory(frames: int, bytes_of_each: int) -> bool:
-    """Tell whether so many frames may wait in memory."""
-    return bytes_of_each <= LARGEST_HELD and frames * bytes_of_each <= BUDGET_BYTES
+def fits_in_memory(total_bytes: int, largest_bytes: int) -> bool:
+    """Tell whether frames may wait in memory, given the size of them all and of the largest."""
+    return total_bytes <= BUDGET_BYTES and largest_bytes <= LARGEST_HELD
 
 
 class OnDisk:
@@ -41,7 +41,8 @@ class FrameStore:
 
     def keep(self, pixels: np.ndarray) -> np.ndarray | OnDisk:
         """Return a frame's uint8 pixels themselves, or a stand-in for them on disk."""
-        if not fits_in_memory(len(self.in_memory) + 1, pixels.nbytes):
+        held_bytes = sum(held.nbytes for held in self.in_memory.values())
+        if not fits_in_memory(held_bytes + pixels.nbytes, pixels.nbytes):
             if self.folder is None:
                 self.cache.mkdir(parents=True, exist_ok=True)
                 self.folder = TemporaryDirectory(prefix="waiting-frames-", dir=self.cache)

@@ -80,7 +80,9 @@ class Recorder:
     def _pictures_fit(self, source: str) -> bool:
         """Tell whether a file's frames can wait in memory for their detections. Otherwise it is decoded again."""
         width, height = next(sources.frames_of(source, self.frame_rate)).size
-        return fits_in_memory(self.predictor.waiting_frames, width * height * 3 // 2)
+        picture_bytes = width * height * 3 // 2
+        original_bytes = width * height * 3 if self.predictor.detector.needs_originals else 0
+        return fits_in_memory(self.predictor.waiting_frames * (picture_bytes + original_bytes), picture_bytes)
 
     def _openers(self, source: str, is_live: bool, reads_again: bool, clock: Clock) -> dict[str, Opener]:
         presenter, threshold = self.predictor.detector.task.presenter, self.predictor.detector.threshold

@@ -86,7 +86,7 @@ def feature_extractor(network: nn.Module, size: tuple[int, int], stride: int | N
     network.eval()
     try:
         with torch.no_grad():
-            output = network(example[:1])
+            output = network(example)
     except Exception as error:
         raise UserError(f"the backbone cannot run on {size[1]}x{size[0]} frames: {first_line(error)}") from error
     is_map = isinstance(output, Tensor) and output.dim() == 4

@@ -44,9 +44,9 @@ class Canvas:
         luma, chroma = yuv.planes_of(picture)
         return cls([Planes(luma, 1, yuv.FROM_RGB[:1]), Planes(chroma, 2, yuv.FROM_RGB[1:])], size)
 
-    def fill(self, rectangle: Rectangle, colour: Colour) -> None:
+    def fill(self, rectangle: Sequence[float], colour: Colour) -> None:
         """Fill the pixels from the rectangle's left and top up to its right and bottom."""
-        left, top, right, bottom = (max(0, edge) for edge in rectangle)
+        left, top, right, bottom = (max(0, round(edge)) for edge in rectangle)
         for planes in self.planes:
             rows, columns = _covering(top, bottom, planes.step), _covering(left, right, planes.step)
             planes.values[:, rows, columns] = planes.of_colour(colour)
@@ -62,7 +62,7 @@ class Canvas:
             region = planes.values[:, _covering(top, top + height, step), _covering(left, left + width, step)]
             rows, columns = region.shape[1:]
             aligned = np.zeros((rows * step, columns * step), np.float32)
-            aligned[top % step :, left % step :][:height, :width] = coverage
+            aligned[top % step :, left % step :][:height, :width] = coverage.clip(0, 1)
             share = aligned.reshape(rows, step, columns, step).mean((1, 3))
             region[:] = (region + share * (planes.of_colour(colour) - region)).round()
 

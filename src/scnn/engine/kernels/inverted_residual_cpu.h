@@ -6,7 +6,7 @@
 #include "epilogue.h"
 
 constexpr int PLANES = 1 + SOURCES, INPUTS = PIECE, TAPS = KERNEL * KERNEL;
-constexpr int SUMS = (OUTPUTS + WIDTH - 1) / WIDTH * WIDTH;  // the floats of a row of the last convolution
+constexpr int PITCH = (OUTPUTS + WIDTH - 1) / WIDTH * WIDTH;  // the floats of a row of the last convolution
 constexpr int SLACK = 3 * WIDTH / 2;                         // the most rows that are multiplied at once
 
 // `weights` holds the three convolutions' one after the other, and `shift` their biases.
@@ -37,16 +37,16 @@ struct WideStrip {
     int from, to;      // the output's columns
     int snippet;
     float* lines;      // [KERNEL][length][HIDDEN]: the first convolution's output
-    float* sums;       // [length][SUMS]: the last one's
+    float* sums;       // [length][PITCH]: the last one's
     Stored* filtered;  // [length][HIDDEN]: the depthwise one's
     Stored* inputs;    // [length][INPUTS]
     float sources[SPAN * SOURCES + 1];
 
     WideStrip(int columns) : length(((columns - 1) * STEP + KERNEL) * PLANES + SLACK) {
-        const long bytes = (4L * length * ((KERNEL + 1) * HIDDEN + SUMS + INPUTS) + 63) / 64 * 64;
+        const long bytes = (4L * length * ((KERNEL + 1) * HIDDEN + PITCH + INPUTS) + 63) / 64 * 64;
         lines = (float*)memset(aligned_alloc(64, bytes), 0, bytes);
         sums = lines + KERNEL * length * HIDDEN;
-        filtered = (Stored*)(sums + length * SUMS);
+        filtered = (Stored*)(sums + length * PITCH);
         inputs = filtered + length * HIDDEN;
     }
     ~WideStrip() { free(lines); }
@@ -93,13 +93,13 @@ struct WideStrip {
     }
 
     void project(const Arguments& a, int y) {
-        pointwise<HIDDEN, SUMS, LAST_VECTORS>(filtered, (to - from) * PLANES, (const float*)a.weights + LAST_WEIGHTS, sums);
+        pointwise<HIDDEN, PITCH, LAST_VECTORS>(filtered, (to - from) * PLANES, (const float*)a.weights + LAST_WEIGHTS, sums);
         for (int x = from; x < to; x++)
             for (int start = 0; start < OUTPUTS; start += LANES) {
                 const int channel = least(start, OUTPUTS - LANES);  // the last Vector may overlap the one before
                 const int offset = (y * a.width + x) * OUTPUTS + channel;
                 Form form;
-                UNROLL for (int k = 0; k < PLANES; k++) form.plane[k] = load(sums + ((x - from) * PLANES + k) * SUMS + channel);
+                UNROLL for (int k = 0; k < PLANES; k++) form.plane[k] = load(sums + ((x - from) * PLANES + k) * PITCH + channel);
                 form.plane[0] += load(a.shift + 2 * HIDDEN + channel);
                 if (RESIDUAL) add_residual(a, snippet, offset, form);
                 store_form(a, snippet, (long long)a.height * a.width * OUTPUTS, offset, form);

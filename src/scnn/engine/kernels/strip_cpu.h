@@ -4,36 +4,39 @@
 // side. The convolution is then a plain product of matrices, whatever m and STEP.
 // With WHOLE_LINES, a tap is a whole line of the window, since a few colours alone would leave a word half empty.
 // With TILE 4, four output rows come from six products, by Winograd's F(4, 3) down the columns.
+//
+// KERNEL, STEP and MARGIN are the convolution's size, stride and padding. WINDOW, STRIDE and PADDING are the pooling's.
 #include <cstdlib>
 #define UNROLL_WORDS _Pragma("GCC unroll 3")
 #include "multiply_cpu.h"
 
-constexpr int ACROSS = WHOLE_LINES ? 1 : KERNEL;  // the taps in one line of the window
-constexpr int PHASES = STEP < ACROSS ? STEP : ACROSS, HALO = (ACROSS - 1) / STEP;
-constexpr int FEW_ROWS = ROWS / 3;
+constexpr int ACROSS = WHOLE_LINES ? 1 : KERNEL;       // the taps in one line of the window
+constexpr int PHASES = STEP < ACROSS ? STEP : ACROSS;  // a row's columns are sorted by their remainder under STEP
+constexpr int HALO = (ACROSS - 1) / STEP;              // the columns that a phase has beyond the output's
+constexpr int FEW_ROWS = ROWS / 3;                     // that are multiplied at once at the end of a product
 constexpr int LINES = KERNEL + TILE - 1, SUMS = TILE > 1 ? LINES : WINDOW;  // the rows of input and of sums that are held
 constexpr int TAPS = TILE > 1 ? KERNEL : KERNEL * ACROSS;                   // of one product
 
 template <int COUNT>
-static void sum_rows(const Word* const* taps, int count, int row, const Wide* weights, float* out, int stride) {
+static void sum_rows(const Word* const* taps, int count, int row, const Wide* weights, float* out, int pitch) {
     multiply<COUNT>(
         count, weights,
         [=](int tap, int r) LAMBDA { return taps[tap] + row * WORDS + r * WORDS; },
-        [=](int r, int v, Wide sums) LAMBDA { ((Wide*)(out + (row + r) * stride))[v] = sums; });
+        [=](int r, int v, Wide sums) LAMBDA { ((Wide*)(out + (row + r) * pitch))[v] = sums; });
 }
 
 template <int PLANES> struct Strip {
     const Factor* images;        // [snippets, PLANES, input_height, input_width, input_channels]
     const Word* weights;
-    int pieces, stride, length;  // of the input's channels; the floats of a row of sums; the rows of one phase
+    int pieces, pitch, length;   // of the input's channels; the floats of a row of sums; the rows of one phase
     int left, columns;           // of the convolution's output
     Word* inputs;                // [LINES][pieces][PHASES][length][WORDS]
-    float* sums;                 // [SUMS][length][stride]
+    float* sums;                 // [SUMS][length][pitch]
 
     Strip(const Arguments& a, const void* images, const void* weights, int widest)
         : images((const Factor*)images), weights((const Word*)weights), pieces(WHOLE_LINES ? 1 : a.input_channels / PIECE),
-          stride((a.channels + BLOCK - 1) / BLOCK * BLOCK), length(((widest + HALO) * PLANES + FEW_ROWS) | 1) {
-        const long words = (long)LINES * pieces * PHASES * length * WORDS, floats = (long)SUMS * length * stride;
+          pitch((a.channels + BLOCK - 1) / BLOCK * BLOCK), length(((widest + HALO) * PLANES + FEW_ROWS) | 1) {
+        const long words = (long)LINES * pieces * PHASES * length * WORDS, floats = (long)SUMS * length * pitch;
         sums = (float*)aligned_alloc(64, (4 * (floats + words) + 63) / 64 * 64);
         inputs = (Word*)memset(sums + floats, 0, 4 * words);
     }
@@ -70,11 +73,11 @@ template <int PLANES> struct Strip {
 
     MEMBER void product(const Word* const* taps, const Word* weights, float* out) const {
         const int rows = columns * PLANES, count = pieces * TAPS;
-        for (int channel = 0; channel < stride; channel += BLOCK) {
+        for (int channel = 0; channel < pitch; channel += BLOCK) {
             const Wide* block = (const Wide*)(weights + (long)channel * count * WORDS);
             int row = 0;
-            for (; row + ROWS - FEW_ROWS < rows; row += ROWS) sum_rows<ROWS>(taps, count, row, block, out + channel, stride);
-            for (; row < rows; row += FEW_ROWS) sum_rows<FEW_ROWS>(taps, count, row, block, out + channel, stride);
+            for (; row + ROWS - FEW_ROWS < rows; row += ROWS) sum_rows<ROWS>(taps, count, row, block, out + channel, pitch);
+            for (; row < rows; row += FEW_ROWS) sum_rows<FEW_ROWS>(taps, count, row, block, out + channel, pitch);
         }
     }
 
@@ -129,9 +132,9 @@ template <int PLANES> struct Strip {
             for (int piece = 0, slot = (y * STEP + down) % LINES; piece < pieces; piece++)
                 UNROLL for (int across = 0; across < ACROSS; across++)
                     taps[piece * TAPS + down * ACROSS + across] = tap(slot, piece, across);
-        float* const out = sums + y % SUMS * length * stride;
+        float* const out = sums + y % SUMS * length * pitch;
         if (!DEPTHWISE) return product(taps, weights, out);
-        for (int piece = 0, rows = columns * PLANES, stride = this->stride; piece < pieces; piece++) {  // PIECE is LANES
+        for (int piece = 0, rows = columns * PLANES, pitch = this->pitch; piece < pieces; piece++) {  // PIECE is LANES
             const Factor* values[TAPS];
             Vector factors[TAPS];
             UNROLL for (int index = 0; index < TAPS; index++) {
@@ -141,7 +144,7 @@ template <int PLANES> struct Strip {
             for (int row = 0; row < rows; row++) {
                 Vector sum = {};
                 UNROLL for (int index = 0; index < TAPS; index++) sum += factors[index] * load(values[index] + row * PIECE);
-                store(out + row * stride + piece * PIECE, sum);
+                store(out + row * pitch + piece * PIECE, sum);
             }
         }
     }
@@ -157,6 +160,6 @@ template <int PLANES> struct Strip {
 #endif
 
     MEMBER const float* sums_at(int y, int x, int plane) const {
-        return sums + ((unsigned)y % (TILE > 1 ? TILE : WINDOW) * length + (x - left) * PLANES + plane) * stride;
+        return sums + ((unsigned)y % (TILE > 1 ? TILE : WINDOW) * length + (x - left) * PLANES + plane) * pitch;
     }
 };

@@ -30,13 +30,13 @@ MEMBER void transform_inputs(const Arguments& a, long long snippet, int top) {
 
 MEMBER void advance(const Arguments& a, long long snippet, int top, bool) {
     transform_inputs(a, snippet, top);
-    const int apart = length * stride;
+    const int apart = length * pitch;
     for (int slot = 0; slot < LINES; slot++) {
         const Word* taps[pieces * TAPS];
         for (int index = 0; index < pieces * TAPS; index++) taps[index] = tap(slot, index / TAPS, index % TAPS);
-        product(taps, weights + (long)slot * stride * pieces * TAPS * WORDS, sums + slot * apart);
+        product(taps, weights + (long)slot * pitch * pieces * TAPS * WORDS, sums + slot * apart);
     }
-    for (float *at = sums, *const stop = sums + columns * PLANES * stride; at < stop; at += WIDTH) {
+    for (float *at = sums, *const stop = sums + columns * PLANES * pitch; at < stop; at += WIDTH) {
         Wide s[LINES];
         UNROLL for (int slot = 0; slot < LINES; slot++) s[slot] = *(Wide*)(at + slot * apart);
         const Wide near = s[1] + s[2], near_odd = s[1] - s[2], far = s[3] + s[4], far_odd = s[3] - s[4];

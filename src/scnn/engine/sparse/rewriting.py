@@ -40,7 +40,8 @@ def rewrite(
     readers = [chain for chain in chains if list(pixels.users) == chain.nodes[:1]]
     stem = next((chain for chain in readers if blocks.suits_stem(chain.layer) and not chain.residual), None)
     chains = [chain for chain in chains if chain is stem or blocks.suits(chain.layer)]
-    quantised = quantised_maps(chains, _tables_of(chains), ranges)
+    in_whole_words = [chain for chain in chains if chain.layer.in_channels % 4 == 0]  # int8 is read four at a time
+    quantised = quantised_maps(in_whole_words, _tables_of(chains), ranges)
     epilogues = [chain.epilogue(kernels, quantised) for chain in chains]
     with traced.graph.inserting_after(pixels):
         layout = traced.graph.placeholder("layout")
