@@ -93,7 +93,8 @@ class ModelSubject(Subject):
         def seconds_for_a_frame(batch: int) -> float:
             return min(timeit.repeat(partial(self._detect, network, [[example] * batch]), number=1, repeat=2)) / batch
 
-        return Method(label, settings, 1, partial(self._stream, network, 1, min(BATCHES, key=seconds_for_a_frame)))
+        batches = BATCHES[1:] if settings else BATCHES  # an accelerated model runs a lone frame on its original layers
+        return Method(label, settings, 1, partial(self._stream, network, 1, min(batches, key=seconds_for_a_frame)))
 
     def _prepared(self, snippets: Snippets) -> Tensor:
         pixels = stacked(snippets).flatten(0, 1).to(self.device).contiguous()
