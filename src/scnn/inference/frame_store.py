@@ -41,7 +41,8 @@ class FrameStore:
 
     def keep(self, pixels: np.ndarray) -> np.ndarray | OnDisk:
         """Return a frame's uint8 pixels themselves, or a stand-in for them on disk."""
-        held_bytes = sum(held.nbytes for held in self.in_memory.values())
+        frames = (reference() for reference in self.in_memory.valuerefs())  # a copy, since another thread drops them
+        held_bytes = sum(frame.nbytes for frame in frames if frame is not None)
         if not fits_in_memory(held_bytes + pixels.nbytes, pixels.nbytes):
             if self.folder is None:
                 self.cache.mkdir(parents=True, exist_ok=True)
