@@ -99,6 +99,13 @@ hydra:
     dir: ${outputs}/logs/${now:%Y%m%d-%H%M%S-%f}
   sweep:
     dir: ${outputs}/sweeps/${now:%Y%m%d-%H%M%S-%f}
+  hydra_logging:
+    loggers: &quiet_libraries  # Hydra shows every library's INFO, such as a line for each HTTP request
+      httpx: {level: WARNING}
+      httpx2: {level: WARNING}
+      matplotlib: {level: WARNING}
+  job_logging:
+    loggers: *quiet_libraries
   job:
     name: train
     config:

@@ -15,6 +15,6 @@ sweep:
     stack: [scheme=stack, input=change]
     follow: [scheme=follow, input=rgb, scnn.m=null]
   only_for:
-    sparse: [floating]
+    sparse: [sparse_precision]
     stack: [fixed]
     follow: [moving, box]

@@ -100,3 +100,11 @@ def test_the_frontier_tries_what_suits_the_footage(rallies, tmp_path, fixed, wan
     planned = runs(*words, "backbone.weights=null")
     assert [run.config.sweep.variant for run in planned] == ["per_frame", "sparse", "scnn_m7", "scnn_m3", wanted]
     assert {run.config.input for run in planned} == {"change" if fixed else "rgb"}
+
+
+@pytest.mark.parametrize("has_vnni", [True, False])
+def test_the_frontier_tries_sparse_in_int8_only_where_it_can_run(rallies, tmp_path, monkeypatch, has_vnni):
+    for module in ("experiment.sweep", "engine.engine"):
+        monkeypatch.setattr(f"scnn.{module}.has_wide_vnni", lambda: has_vnni)
+    planned = runs("experiment=frontier", "precision=int8", f"outputs={tmp_path}", *rallies[0])
+    assert ("sparse" in [run.config.sweep.variant for run in planned]) == has_vnni

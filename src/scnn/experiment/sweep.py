@@ -11,6 +11,7 @@ from hydra.core.utils import JobReturn
 from hydra.plugins.launcher import Launcher
 from omegaconf import DictConfig, OmegaConf
 
+from scnn.engine.hardware import has_wide_vnni
 from scnn.errors import Incompatible, UserError, first_line
 from scnn.experiment.config import overrides as syntax
 from scnn.experiment.config.check import check, check_same_network, check_scheme, check_swept_keys
@@ -39,9 +40,11 @@ class Planned:
 
 
 def _suits(job: Job, conditions: Sequence[str]) -> bool:
-    """Each condition is a task's name, `fixed` or `moving` for the camera, or `floating` for any precision but int8."""
-    camera = "fixed" if Facts(job).data.has_fixed_camera else "moving"
-    return set(conditions) <= {job.names["task"], camera, "int8" if job.config.precision == "int8" else "floating"}
+    """Tell whether a job meets all of a variant's conditions in `sweep.only_for`."""
+    met = {job.names["task"], "fixed" if Facts(job).data.has_fixed_camera else "moving"}
+    if job.config.precision != "int8" or has_wide_vnni():
+        met.add("sparse_precision")
+    return met.issuperset(conditions)
 
 
 def _with_per_frame(axis: str) -> str:
