@@ -75,6 +75,16 @@ def test_pixels_that_are_not_square_are_shown_as_a_player_shows_them(tmp_path, t
     assert (tmp_path / "a/boxes.csv").read_text() == (tmp_path / "shown/boxes.csv").read_text()
 
 
+def test_a_thermal_video_that_starts_behind_its_shutter_does_not_turn_white(tmp_path):
+    frames = np.random.default_rng(0).normal(7000, 10, (60, 32, 48))
+    frames[:, 8:14, 8:14] += 150
+    frames[:20] -= 150
+    frames[:20, 8:14, 8:14] -= 150
+    source = encode(tmp_path / "a.mkv", "ffv1", frames.astype(np.uint16), "gray16le", "gray16le")
+    *_, last = frames_of(source, 30)
+    assert last.pixels[8:14, 8:14].mean() - last.pixels[16:].mean() > 60
+
+
 @pytest.mark.parametrize("kind", ["png", "tif", "mkv"])
 def test_thermal_frames_show_the_target_alike_in_training_and_prediction(tmp_path, cache, kind):
     frames = np.random.default_rng(0).normal(7000, 10, (6, 32, 48))

@@ -4,7 +4,7 @@ import math
 import re
 import struct
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -107,11 +107,25 @@ def is_video(path: Path) -> bool:
 
 def read_video(path: Path) -> Iterator[Frame]:
     """Yield every frame with its true time. A video that breaks off raises after its last good frame."""
-    return frames_in(str(path), partial(open_video, path), _decode)
+    return frames_in(str(path), partial(open_video, path), _decode, _spread_over(path))
 
 
-def frames_in(name: str, opened: Callable[[], Any], decode: Callable[[Any, Any], Stamped]) -> Iterator[Frame]:
-    """Open a container and yield the frames that `decode` gives, upright and in 8 bits. `name` is for messages."""
+def _spread_over(path: Path) -> Iterator[Any]:
+    """Yield a few of PyAV's frames from all over a file, or none if it cannot be sought in."""
+    with suppress(av.FFmpegError), open_video(path) as container:  # damage is reported when it is read
+        stream, start, duration = moving_stream(container), container.start_time or 0, container.duration or 0
+        for number in range(RANGE_FRAMES):
+            container.seek(start + duration * number // RANGE_FRAMES)
+            yield from islice(container.decode(stream), 1)
+
+
+def frames_in(
+    name: str, opened: Callable[[], Any], decode: Callable[[Any, Any], Stamped], later_frames: Iterable[Any] = ()
+) -> Iterator[Frame]:
+    """Open a container and yield the frames that `decode` gives, upright and in 8 bits. `name` is for messages.
+
+    Grey of more than 8 bits is stretched by the range of its first frames and of `later_frames`.
+    """
     count, origin, converters, failure = 0, None, Converters(), None
     try:
         with opened() as container:
@@ -122,7 +136,8 @@ def frames_in(name: str, opened: Callable[[], Any], decode: Callable[[Any, Any],
             frames, limits, time = decode(container, stream), None, -step
             if re.match(r"gray\w", stream.pix_fmt or ""):  # thermal video, with more than 8 bits
                 first = list(islice(frames, RANGE_FRAMES))
-                frames, limits = chain(first, frames), range_of(_deep(frame) for _, frame in first) or (0, 1)
+                samples = chain((frame for _, frame in first), later_frames)
+                frames, limits = chain(first, frames), range_of(map(_deep, samples)) or (0, 1)
             for stamp, frame in frames:
                 origin = (stamp or 0.0) if origin is None else origin
                 stamped = -step if stamp is None else stamp - origin

@@ -61,16 +61,23 @@ def in_frame_order(images: Iterable[str]) -> list[str]:
 
     >>> in_frame_order(["0a1b2c3d-t=0.2.jpg", "ff1b2c3d-t=0.066.jpg", "1a1b2c3d-t=0.jpg"])
     ['1a1b2c3d-t=0.jpg', 'ff1b2c3d-t=0.066.jpg', '0a1b2c3d-t=0.2.jpg']
+    >>> in_frame_order(["cam1.100.jpg", "cam1.99.jpg", "cam1.101.jpg"])
+    ['cam1.99.jpg', 'cam1.100.jpg', 'cam1.101.jpg']
+    >>> in_frame_order(["1.000.jpg", "0.100.jpg", "0.067.jpg"])
+    ['0.067.jpg', '0.100.jpg', '1.000.jpg']
     """
     keys = {name: name for name in images}
     prefixes = [match[0] for name in keys if (match := UPLOAD_PREFIX.match(name))]
     is_random = len(set(prefixes)) == len(keys) and any(re.search("[a-f]", prefix) for prefix in prefixes)
     if is_random and len(unprefixed := {UPLOAD_PREFIX.sub("", name): name for name in keys}) == len(keys):
         keys = {name: key for key, name in unprefixed.items()}
-    decimals = {name: _decimal_key(key) for name, key in keys.items()}
-    if len(set(decimals.values())) == len(keys):  # in names such as clip1.1 and clip1.10, the point joins two counts
-        return sorted(keys, key=lambda name: decimals[name])
-    return sorted(keys, key=lambda name: natural_key(keys[name]))
+    sort_key = natural_key if _point_joins_counts(keys.values()) else _decimal_key
+    return sorted(keys, key=lambda name: sort_key(keys[name]))
+
+
+def _point_joins_counts(names: Iterable[str]) -> bool:
+    """Tell counts such as cam1.99 and cam1.100 from decimals, which end in a zero only if all are equally long."""
+    return any(re.search(r"\d\.\d+0\D*$", name.rpartition(".")[0]) for name in names)
 
 
 def _decimal_key(name: str) -> tuple[Any, ...]:
