@@ -3,6 +3,7 @@
 import shlex
 from pathlib import Path
 
+import av
 import numpy as np
 import pandas as pd
 import pytest
@@ -63,6 +64,18 @@ def test_samples_are_spread_over_the_video(tmp_path):
     path = write_video(tmp_path / "long.mkv", [np.full((16, 16, 3), number // 2, np.uint8) for number in range(400)])
     stretches = list(Samples(str(path), 2).read((8, 8), False))
     assert [(len(frames), 2 * int(frames[0].pixels[0, 0, 0])) for frames in stretches] == [(64, 68), (64, 268)]
+
+
+def test_samples_of_a_trimmed_video_go_by_the_frames_that_it_shows(tmp_path):
+    with av.open(str(tmp_path / "trimmed.mp4"), "w") as file:
+        stream = file.add_stream("libx264", 25, width=16, height=16)
+        for time in range(-30, 70):  # an edit list hides those before 0, as after `ffmpeg -ss ... -c copy`
+            frame = av.VideoFrame.from_ndarray(np.full((16, 16, 3), 30 + time, np.uint8))
+            frame.pts = time
+            file.mux(stream.encode(frame))
+        file.mux(stream.encode())
+    samples = Samples(str(tmp_path / "trimmed.mp4"), 6)
+    assert samples.total == 70 and [len(frames) for frames in samples.read((8, 8), False)] == [64]
 
 
 def test_a_model_file_ends_with_a_line_that_works(video, capsys):

@@ -2,6 +2,7 @@
 
 import shlex
 
+import torch
 from typing_extensions import override
 
 from scnn.comparison.subject import SHARING, WHOLE_FRAMES, Method, Settings, Subject, label_of
@@ -40,7 +41,11 @@ class CheckpointSubject(Subject):
     def _try(self, label: str, settings: Settings) -> None:
         try:
             detector = self.stored.detector(conf=self.conf, **settings)
-            self.methods.append(Method(label, settings, detector.scheme.span, Runner(detector, self.engine).stream))
+            runner, span = Runner(detector, self.engine), detector.scheme.span
+            if detector.scheme.motion is not None:
+                # Its pass on whole frames is built at the first pan or cut, which must not fall into a timing.
+                runner(torch.randint(256, (1, span, 3, *self.size), dtype=torch.uint8, generator=torch.Generator()))
+            self.methods.append(Method(label, settings, span, runner.stream))
         except UserError as error:
             self.notes.append(f"{label} is left out: {error}.")
 

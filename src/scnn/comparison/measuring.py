@@ -17,8 +17,6 @@ from scnn.errors import UserError
 from scnn.evaluation.contest import FrameInMemory
 from scnn.tasks import Detections
 
-FULL_BATCH = 16  # frames
-
 
 @dataclass
 class Trial:
@@ -61,7 +59,7 @@ def _warmed_up(method: Method, stretch: list[FrameInMemory]) -> list[Trial]:
     """Compile a method's kernels, let the library prepare each size of batch, and return the method's trials."""
     if not (trials := _trials_of(method, len(stretch))):
         raise UserError(f"a snippet takes {method.span} frames, and the video has {len(stretch)}")
-    for trial in [trial for trial in trials if trial.key_frames <= FULL_BATCH] or trials[-1:]:
+    for trial in trials:
         deque(method.stream(stretch[: trial.frames], trial.every), maxlen=0)
     return trials
 

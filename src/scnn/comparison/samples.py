@@ -8,7 +8,7 @@ import torch
 
 from scnn.errors import UserError
 from scnn.evaluation.contest import FrameInMemory
-from scnn.inference.sources import expected_frames, frames_of, is_stored
+from scnn.inference.sources import frames_of, images_in, is_stored
 from scnn.video.frames import Frame
 
 LENGTH = 64  # of a stretch: one snippet of 16 at every 4th frame
@@ -24,7 +24,8 @@ class Samples:
             raise UserError(f"{source} is live; compare on a video file or a folder of frames")
         self.source = Path(source).expanduser()
         self.first = next(self._frames())
-        self.total = expected_frames(self.source) or sum(1 for _ in self._frames())
+        # A video is counted by decoding, since the header of a trimmed one promises too many frames.
+        self.total = len(images_in(self.source)) or sum(1 for _ in self._frames())
         if self.total < LEAST_FRAMES:
             raise UserError(f"{source} has one frame, and work is shared between adjacent frames of a video")
         self.length = min(LENGTH, self.total)
@@ -40,11 +41,7 @@ class Samples:
         frames, position = self._frames(), 0
         for start in self.starts:
             chosen = islice(frames, start - position, start - position + self.length)
-            stretch = [in_memory(frame, size, keep_originals) for frame in chosen]
-            if len(stretch) == self.length:
-                yield stretch
-            elif start == self.starts[0]:
-                raise UserError(f"{self.source} has fewer frames than the {self.total} that its header promises")
+            yield [in_memory(frame, size, keep_originals) for frame in chosen]
             position = start + self.length
 
 
