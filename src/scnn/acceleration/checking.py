@@ -9,6 +9,7 @@ from torch.utils._pytree import tree_leaves
 
 from scnn.engine.runner import LARGEST_ERROR, relative_error
 from scnn.errors import UserError
+from scnn.network.modes import modes_restored
 
 NOISE_SHARE = 0.25
 
@@ -54,13 +55,9 @@ def require_faithful_copy(model: nn.Module, copy: nn.Module, frames: Tensor) -> 
     """Refuse a model whose hooks keep their results in the model itself, where its copy would not find them."""
     if not any(map(is_watched, model.modules())):
         return
-    modes = {layer: layer.training for layer in model.modules()}
-    try:
-        model.eval()
-        expected = outputs_of(model, frames := other_frames(frames, 2))
-    finally:
-        for layer, mode in modes.items():
-            layer.training = mode
+    frames = other_frames(frames, 2)
+    with modes_restored(model):
+        expected = outputs_of(model.eval(), frames)
     if not gives(copy, frames, expected):
         raise UserError(
             "a copy of the model gives other outputs than the model. If a hook stores its results in the model, "

@@ -32,7 +32,7 @@ class EngineChoice:
     cache: Path
 
     def __post_init__(self) -> None:
-        require_choice("engine", self.name, ("auto", "compiled", "eager"))
+        require_choice("engine", self.name, ("auto", "compiled", "kernels", "eager"))
         if self.precision is not None:
             require_choice("precision", self.precision, ("auto", "float32", "bfloat16"))
 

@@ -9,12 +9,13 @@ from typing import Any, NoReturn, TypeVar
 from omegaconf import MISSING
 
 from scnn.engine.engine import Engine
-from scnn.errors import UserError, require_range
+from scnn.errors import UserError
 from scnn.experiment.config import overrides as syntax
 from scnn.experiment.config.compose import allow_imports
 from scnn.experiment.config.schema import typed
 from scnn.model.checkpoint import Checkpoint
 from scnn.model.detector import Detector
+from scnn.schemes.skipping import require_frame_step
 
 Options = TypeVar("Options")
 
@@ -162,5 +163,5 @@ class RunningOptions(CheckpointOptions, EngineOptions):
     def frame_step(self, stored: Checkpoint) -> int:
         """Return `detect_every`, which by default is the checkpoint's."""
         every = stored.run["detect_every"] if self.detect_every is None else self.detect_every
-        require_range("detect_every", every, 1, 4096)
+        require_frame_step(every)
         return every

@@ -32,7 +32,7 @@ def _run(name: str | None, args: Sequence[str]) -> None:
     if name not in COMMANDS:
         raise UserError(f"unknown command {name!r}; choose from {', '.join(COMMANDS)}")
     command = import_for_good(f"scnn.cli.{name}")
-    from scnn.engine.hardware import keep_freed_memory  # only now, since it needs torch
+    from scnn.engine.process import keep_freed_memory  # only now, since it needs torch
 
     keep_freed_memory()
     if any(arg in HELP for arg in args):

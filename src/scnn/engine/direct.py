@@ -19,6 +19,8 @@ from scnn.engine.windows import is_square, window_of
 MOST_WEIGHT_BYTES = 600_000
 STRIP_BYTES = 600_000
 STRIP_ROWS = 512  # pixels times planes
+LEAST_STRIP_COLUMNS = 8
+CACHE_LINE_BYTES = 64
 # From a kernel's three rows to the six of kernels/winograd_cpu.h, in 24ths.
 WINOGRAD = ((6, 0, 0), (-4, -4, -4), (-4, 4, -4), (1, 2, 4), (1, -2, 4), (0, 0, 24))
 
@@ -59,9 +61,9 @@ class Direct:
     def __init__(self, layer: nn.Conv2d, epilogue: Epilogue) -> None:
         self.epilogue, self.kernels = epilogue, epilogue.kernels
         self.window = window = window_of(layer)
-        inputs, outputs, size = layer.in_channels, layer.out_channels, epilogue.input_dtype.itemsize
+        inputs, outputs = layer.in_channels, layer.out_channels
         whole_lines = inputs % 8 != 0
-        piece = window.side * inputs if whole_lines else math.gcd(inputs, 64 // size)
+        piece = window.side * inputs if whole_lines else piece_for(inputs, epilogue.input_dtype)
         constants = core_constants(outputs, epilogue.constants["LANES"] if is_depthwise(layer) else piece)
         constants |= {**window.constants, "WHOLE_LINES": whole_lines}
         tile = len(WINOGRAD) - 2 if _takes_winograd(layer, epilogue) else 1
@@ -69,9 +71,16 @@ class Direct:
         self.kernel = self.kernels.kernel("convolve_cpu", **constants, **epilogue.constants)
 
         self.tensors = weight_tensors(layer, epilogue, partial(_arranged, constants=constants))
-        rows_of_sums = len(WINOGRAD) if tile > 1 else epilogue.window.kernel[0]
-        held = (window.side + tile - 1) * window.stride * inputs * size + 4 * rows_of_sums * outputs
-        self.columns = max(8, min(STRIP_ROWS, STRIP_BYTES // held) // (1 + self.kernels.m))
+        self.columns = self._strip_columns(inputs, outputs, tile)
+
+    def _strip_columns(self, inputs: int, outputs: int, tile: int) -> int:
+        """Choose the width of the strips that threads take, so that a strip's inputs and sums stay in the cache."""
+        input_lines = self.window.side + tile - 1
+        input_bytes = input_lines * self.window.stride * inputs * self.epilogue.input_dtype.itemsize
+        lines_of_sums = len(WINOGRAD) if tile > 1 else self.epilogue.window.kernel[0]
+        sum_bytes = lines_of_sums * outputs * torch.float32.itemsize
+        rows = min(STRIP_ROWS, STRIP_BYTES // (input_bytes + sum_bytes))
+        return max(LEAST_STRIP_COLUMNS, rows // (1 + self.kernels.m))
 
     def __call__(self, given: Values, residual: Values | None) -> Values:
         """Convolve, and add the residual if the epilogue has one."""
@@ -112,6 +121,11 @@ def _arranged(weight: Tensor, constants: dict[str, int]) -> Tensor:
 def by_tap(weight: Tensor) -> Tensor:
     """Reorder a depthwise convolution's weights as [taps, channels]."""
     return weight.flatten(1).T.contiguous()
+
+
+def piece_for(inputs: int, dtype: torch.dtype) -> int:
+    """Count the adjacent input channels that the multiplying core takes at once: at most a line of the cache."""
+    return math.gcd(inputs, CACHE_LINE_BYTES // dtype.itemsize)
 
 
 def core_constants(outputs: int, piece: int) -> dict[str, int]:

@@ -84,7 +84,7 @@ class Epilogue:
         """Pack the arguments of a kernel that ends in this epilogue."""
         return native.pack(
             *sizes,
-            levels=self._quantisations,
+            quantisations=self._quantisations,
             input=given.planes,
             noise=given.noise,
             sources=given.sources,

@@ -1,6 +1,5 @@
 """The device that a run uses, and its name in words."""
 
-import ctypes
 import os
 import platform
 from functools import cache
@@ -9,9 +8,6 @@ from pathlib import Path
 import torch
 
 from scnn.errors import UserError
-
-TRIM_THRESHOLD, MMAP_THRESHOLD, MMAP_MAX = -1, -3, -4  # glibc's mallopt
-PARALLEL_VALUES = 100_000  # torch runs a smaller operation on one thread
 
 
 def gpu_count() -> int:
@@ -78,31 +74,3 @@ def describe(device: torch.device) -> str:
 def usable_cores() -> int:
     """Count the cores that this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def stop_openmp_spinning() -> None:
-    """Call this in a thread that works beside torch, whose idle threads would otherwise spin on the cores it needs.
-
-    GNU's OpenMP stops spinning once it has more threads than there are cores. A parallel operation gives the calling
-    thread a second team, which makes it so wherever cores are scarce, and which ends with that thread.
-    """
-    torch.ones(PARALLEL_VALUES)
-
-
-def _tell_glibc(settings: dict[int, int]) -> None:
-    if platform.libc_ver()[0] == "glibc":
-        for key, value in settings.items():
-            ctypes.CDLL(None).mallopt(key, value)
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from returning each feature map to the system, which costs page faults for the next.
-
-    This affects the whole process, so only the commands call it.
-    """
-    _tell_glibc({TRIM_THRESHOLD: 2**30, MMAP_MAX: 0})
-
-
-def return_freed_memory(least_bytes: int) -> None:
-    """Have glibc return blocks of this size again, since their holes between small ones add up to gigabytes."""
-    _tell_glibc({MMAP_THRESHOLD: min(least_bytes, 2**24), MMAP_MAX: 2**16})

@@ -38,14 +38,14 @@ class Arguments(ctypes.Structure):
     _fields_ = [
         *((name, ctypes.c_void_p) for name in TENSORS.split()),
         *((name, ctypes.c_int) for name in SIZES.split()),
-        ("levels", ctypes.c_float * 12),
+        ("quantisations", ctypes.c_float * 12),  # of the input, the residual and the output
     ]
 
 
-def pack(*sizes: int, levels: tuple[float, ...] = (), **tensors: Tensor | None) -> Arguments:
+def pack(*sizes: int, quantisations: tuple[float, ...] = (), **tensors: Tensor | None) -> Arguments:
     """Gather sizes, in the order of `SIZES`, and tensors by name. The tensors must outlive the call."""
     pointers = {name: tensor.data_ptr() for name, tensor in tensors.items() if tensor is not None}
-    return Arguments(**pointers, **dict(zip(SIZES.split(), sizes, strict=False)), levels=levels)
+    return Arguments(**pointers, **dict(zip(SIZES.split(), sizes, strict=False)), quantisations=quantisations)
 
 
 def _text(file: str) -> str:

@@ -19,6 +19,12 @@ if TYPE_CHECKING:
 
 REGISTER_FRAMES = 32  # the kernels hold one value for each frame in registers
 WORDS_PER_GRAM_THREAD = 16
+MOST_LANES = 16  # of a vector, under AVX-512
+
+
+def colours_in_turn(values: Tensor) -> Tensor:
+    """Repeat a value for each colour as R, G, B, R, G, ..., so that a kernel can load a vector from any colour on."""
+    return values.flatten().repeat(MOST_LANES)
 
 
 class Packed(Canonical):
@@ -115,9 +121,10 @@ class Kernels:
         planes = self.images(snippets * (1 + self.m), colours, height, width, dtype=torch.uint8 if int8 else None)
         noise = self.images(snippets, colours, height, width) if self.moments else None
         lanes = self.lanes(height * width)
+        unread = (0, 0, 0, 0)
         arguments = native.pack(
             *frames.shape[2:],
-            levels=(int8 or (0,) * 4) * 3,  # of which it reads only the output's
+            quantisations=(*unread, *unread, *(int8 or unread)),  # the input's, the residual's and the output's
             input=frames,
             sources=sources,
             scale=scale,

@@ -17,7 +17,7 @@ from scnn.engine.folding import copy_of, fold
 from scnn.engine.fusion import INPUT, fuse, is_plain_convolution
 from scnn.engine.int8 import Quantisation
 from scnn.engine.library import Convolution
-from scnn.engine.operations import REGISTER_FRAMES, Kernels, Packed, as_triangular
+from scnn.engine.operations import REGISTER_FRAMES, Kernels, Packed, as_triangular, colours_in_turn
 from scnn.errors import UserError, first_line
 from scnn.model.detector import Detector, Forward
 from scnn.network.convert import Program
@@ -89,19 +89,13 @@ def fused(
 ) -> Forward:
     """Return the pass on our kernels. With `in_library`, the library does those epilogues that it can."""
     encoder, head = _copies_for_inference(detector)
-    network = fusable(detector)
-    frames_per_form, encoding, device = encoder.span if encoder.m else 1, encoder.kernel_encoding, detector.device
-    triangular = encoder.rule == "projection" and encoding is not None and device.type == "cpu"
-    kernels = Kernels(frames_per_form, encoder.m or 0, encoder.rule == "moments", device, dtype, cache, triangular)
-
-    ranges = dict(detector.ranges) if int8 else {}
-    if encoding is None or encoding.change_gain or (encoder.m and not direct.has_int8(kernels)):
-        # 8 bits would blur the channels of change, and on a form only our own convolution gains from them.
-        ranges.pop(INPUT, None)
-    example = detector.example_image()
+    network, example = fusable(detector), detector.example_image()
+    kernels = _kernels_for(detector, dtype, cache)
+    ranges = _int8_ranges(detector, kernels) if int8 else {}
     traced, quantisation = fuse(fold(network, encoder.rule, example), kernels, example, ranges, in_library)
 
-    stages, encode = detector.stages_with(encoder, head), _kernel_encoder(detector, kernels, quantisation)
+    stages = detector.stages_with(encoder, head)
+    encode = _kernel_encoder(detector, kernels, quantisation)
     has_first_layer = len(network) > 1
     return replace(
         stages,
@@ -110,6 +104,23 @@ def fused(
         spread=unmixed if has_first_layer else lambda features: stages.spread(cast(features, torch.float32)),
         capturable=encode is not None or encoder.rule is None,
     )
+
+
+def _kernels_for(detector: Detector, dtype: torch.dtype, cache: Path) -> Kernels:
+    """Return the kernels for the detector's frames, sources and rule."""
+    scheme, device = detector.scheme, detector.device
+    frames_per_form = scheme.span if scheme.m else 1
+    triangular = scheme.rule == "projection" and scheme.kernel_encoding is not None and device.type == "cpu"
+    return Kernels(frames_per_form, scheme.m or 0, scheme.rule == "moments", device, dtype, cache, triangular)
+
+
+def _int8_ranges(detector: Detector, kernels: Kernels) -> dict[str, Any]:
+    """Return the calibrated ranges of the maps that may be int8, which the network's input often may not."""
+    ranges, encoding = dict(detector.ranges), detector.scheme.kernel_encoding
+    if encoding is None or encoding.change_gain or (kernels.m and not direct.has_int8(kernels)):
+        # 8 bits would blur the channels of change, and on a form only our own convolution gains from them.
+        ranges.pop(INPUT, None)
+    return ranges
 
 
 def _copies_for_inference(detector: Detector) -> tuple[Any, Any]:
@@ -126,7 +137,7 @@ def _kernel_encoder(
     """Return the kernels that stand in for the encoder's `encode`, if there are any."""
     if (encoding := detector.scheme.kernel_encoding) is None:
         return None
-    scale, shift = (values.flatten().repeat(16) for values in (detector.pixel_scale, detector.pixel_shift))
+    scale, shift = colours_in_turn(detector.pixel_scale), colours_in_turn(detector.pixel_shift)
     if encoding.change_gain and not kernels.m:
         if kernels.device.type != "cpu":
             return None

@@ -13,7 +13,7 @@ import hydra
 import yaml
 from omegaconf import DictConfig
 
-from scnn.engine.hardware import keep_freed_memory
+from scnn.engine.process import keep_freed_memory
 from scnn.errors import UserError
 from scnn.experiment.config.compose import main_folder
 from scnn.experiment.config.overrides import path_override

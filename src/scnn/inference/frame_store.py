@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from scnn.engine.hardware import return_freed_memory
+from scnn.engine.process import return_freed_memory
 
 BUDGET_BYTES = 250_000_000
 LARGEST_HELD = 1920 * 1200 * 3  # with larger frames, the decoder and the encoder need that memory

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from scnn.engine.engine import Engine
 from scnn.engine.runner import Runner
-from scnn.errors import require_range
 from scnn.inference.clock import Clock
 from scnn.model.checkpoint import Checkpoint
 from scnn.model.detector import Detector
+from scnn.schemes.skipping import require_frame_step
 from scnn.tasks import Detections
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class Predictor:
     """A trained detector with its engine. `scnn.load` makes one."""
 
     def __init__(self, detector: Detector, engine: Engine, detect_every: int = 1) -> None:
-        require_range("detect_every", detect_every, 1, 4096)
+        require_frame_step(detect_every)
         self.detector, self.detect_every = detector, detect_every
         self.runner = Runner(detector, engine)
 

@@ -12,7 +12,7 @@ import av
 import numpy as np
 import torch
 
-from scnn.engine.hardware import stop_openmp_spinning
+from scnn.engine.process import stop_openmp_spinning
 from scnn.errors import UserError
 from scnn.inference.frame_store import FrameStore, OnDisk
 from scnn.publishing import read_ledger

@@ -209,7 +209,8 @@ class Detector(nn.Module):
             spread=partial(encoder.spread, first=getattr(head, "first", nn.Identity())),
             head=head,
             decode=partial(decoder.candidates, head, count=candidates) if candidates else partial(decoder.decode, head),
-            capturable=encoder.motion is not None,  # a graph could not hold its snippets between two stages
+            # Sparse snippets cannot be copied into a CUDA graph, so there the graph must include `encode`.
+            capturable=encoder.motion is not None,
         )
 
     def forward(self, frames: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ from scnn.canonical.form import Canonical
 from scnn.errors import UserError, require_choice
 from scnn.network import linear, nonlinear
 from scnn.network.linear import Operation
+from scnn.network.modes import modes_restored
 from scnn.network.normalisation import NormSettings, batch_norm, paper_norm
 from scnn.network.registry import NORMS, RULES, user_rules
 from scnn.network.tracing import (
@@ -74,16 +75,12 @@ class StatisticalNetwork(nn.Module):
         """Refuse a network that differs from the CNN on a snippet in which nothing moves. Eq. 14 is exempt."""
         if self._programs[False].norm == "paper":
             return
-        modes = {module: module.training for module in self.__dict__["_cnn"].modules()}
+        cnn = self.__dict__["_cnn"]
         sources = frames.new_tensor([[-1.0], [1.0]]).expand(len(frames), 2, 1)
-        try:
-            with torch.no_grad():
-                tensors = tree_leaves(self.__dict__["_cnn"].eval()(frames.clone()))
-                still = Canonical(frames, torch.zeros_like(frames)[:, None], None, sources)
-                forms = tree_leaves(self._programs[False](still))
-        finally:
-            for module, mode in modes.items():
-                module.training = mode
+        with modes_restored(cnn), torch.no_grad():
+            tensors = tree_leaves(cnn.eval()(frames.clone()))
+            still = Canonical(frames, torch.zeros_like(frames)[:, None], None, sources)
+            forms = tree_leaves(self._programs[False](still))
         for form, tensor in zip(forms, tensors, strict=True):
             if isinstance(form, Canonical) and (form.mean - tensor).norm() > LARGEST_ERROR * tensor.norm():
                 error = (form.mean - tensor).norm() / tensor.norm()

@@ -11,6 +11,7 @@ from torch import fx, nn
 from torch.utils._pytree import tree_flatten
 
 from scnn.errors import UserError, first_line
+from scnn.network.modes import modes_restored
 from scnn.network.proxies import IN_PLACE_OPERATORS, ExampleTracer
 from scnn.network.registry import user_rules
 
@@ -72,12 +73,11 @@ def trace(
     returns a list of their contents, and `meta["structure"]` says how to put them together again. Each
     `opaque` layer stays one call.
     """
-    modes = {module: module.training for module in network.modules()}
     holder, tracer = _Holder(network), _Tracer(rule, example, opaque)
     try:
-        for module in modes:
-            module.training = training
-        with tracer.recording_len(network):
+        with modes_restored(network), tracer.recording_len(network):
+            for module in network.modules():
+                module.training = training
             graph = tracer.trace(holder)
         if any(isinstance(attrgetter(str(node.target))(holder), fx.Proxy) for node in graph.find_nodes(op="get_attr")):
             raise UserError("it keeps a tensor from one call for the next")
@@ -86,9 +86,6 @@ def trace(
         failure = Untraceable(f"cannot trace {type(network).__name__}{_place(path)}: {first_line(error)}")
         failure.layer = None if path == "network" else holder.get_submodule(path)
         raise failure from error
-    finally:
-        for module, mode in modes.items():
-            module.training = mode
     traced = fx.GraphModule(holder, graph)
     traced.meta["structure"] = holder.structure
     _follow_mutations(traced, training)

@@ -15,6 +15,12 @@ from scnn.tasks.detections import Detections
 
 Item = TypeVar("Item")
 Interpolate = Callable[[Detections, Detections, Tensor], Detections]  # as a tracker's, with its threshold given
+LARGEST_STEP = 4096
+
+
+def require_frame_step(every: int) -> None:
+    """Refuse a value of `detect_every` that is out of range."""
+    require_range("detect_every", every, 1, LARGEST_STEP)
 
 
 def mark_key_frames(frames: Iterable[Item], every: int) -> Iterator[tuple[Item, bool]]:
@@ -50,7 +56,7 @@ def skipping(
     The gaps before `batch` key frames are filled at once. If the source breaks off, the frames before the break are
     still detected, and its error is raised after them.
     """
-    require_range("detect_every", every, 1, 4096)
+    require_frame_step(every)
     failures: list[UserError] = []
     gaps: deque[list[Any]] = deque()  # the frames skipped before each key frame that awaits its detections
 

@@ -19,7 +19,7 @@ class Arguments(ctypes.Structure):
         *((name, ctypes.c_void_p) for name in TENSORS.split()),
         *((name, ctypes.c_int) for name in SIZES.split()),
         ("threshold", ctypes.c_float),
-        ("levels", ctypes.c_float * 4),  # the residual's step and zero, and then the output's
+        ("quantisations", ctypes.c_float * 4),  # the residual's step and zero, and then the output's
     ]
 
 

@@ -1,6 +1,5 @@
 """A convolution with its epilogue as one layer that takes and gives tables."""
 
-import math
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -10,6 +9,7 @@ from torch.nn import functional as F
 
 from scnn.engine import direct
 from scnn.engine.epilogues import NO_POOLING, UNQUANTISED, Epilogue
+from scnn.engine.operations import colours_in_turn
 from scnn.engine.sparse.arguments import pack
 from scnn.engine.sparse.layout import Layout
 from scnn.engine.sparse.motion import Motion
@@ -42,7 +42,7 @@ def _empty_table(layout: Layout, size: Size, epilogue: Epilogue) -> Table:
     return Table.of(torch.empty(len(places), len(epilogue.bias), 1, 1, dtype=epilogue.dtype), row_index)
 
 
-def _levels(epilogue: Epilogue) -> tuple[float, ...]:
+def _quantisations(epilogue: Epilogue) -> tuple[float, ...]:
     residual, output = epilogue.residual_int8 or UNQUANTISED, epilogue.output_int8 or UNQUANTISED
     return residual.step, residual.zero, output.step, output.zero
 
@@ -51,7 +51,7 @@ class _WindowKernel:
     """A kernel that reads each output row's neighbours under a window."""
 
     def __init__(self, name: str, window: SquareWindow, epilogue: Epilogue, inputs: int, **constants: int) -> None:
-        self.window, self.epilogue, self.levels = window, epilogue, _levels(epilogue)
+        self.window, self.epilogue, self.quantisations = window, epilogue, _quantisations(epilogue)
         self.kernel = epilogue.kernels.kernel(name, TAPS=window.side**2, **constants, **epilogue.constants)
         self.zeros = torch.full((inputs,), (epilogue.input_int8 or UNQUANTISED).zero, dtype=epilogue.input_dtype)
 
@@ -61,7 +61,7 @@ class _WindowKernel:
         output = _empty_table(layout, size, self.epilogue)
         sizes = {"rows": neighbours.shape[1], "channels": bias.numel(), "input_channels": self.zeros.numel()}
         tensors |= {"input": rows, "neighbours": neighbours, "zeros": self.zeros, "bias": bias}
-        self.kernel(pack(output=output.rows, levels=self.levels, **tensors, **sizes), 0, 0)
+        self.kernel(pack(output=output.rows, quantisations=self.quantisations, **tensors, **sizes), 0, 0)
         return output
 
 
@@ -76,7 +76,7 @@ class Convolution(nn.Module):
             self.name, self.constants = "sparse_window_cpu", {"DEPTHWISE": 1}
             self.tensors = direct.weight_tensors(layer, epilogue, direct.by_tap)
         else:
-            piece = math.gcd(inputs, 64 // dtype.itemsize)
+            piece = direct.piece_for(inputs, dtype)
             self.name, self.constants = "sparse_convolve_cpu", _core_constants(layer, piece)
             self.tensors = direct.weight_tensors(layer, epilogue, partial(direct.in_reading_order, core=self.constants))
         self.fused = _WindowKernel(self.name, window, epilogue, inputs, **self.constants)
@@ -119,7 +119,7 @@ class Stem(nn.Module):
         # A line of the window becomes one tap: [outputs, across * colours, frame or change, down].
         by_line = by_colour.permute(0, 4, 2, 1, 3).flatten(1, 2)
         self.tensors = {"weights": direct.in_reading_order(by_line, constants), "bias": epilogue.bias}
-        self.tensors |= {"scale": scale.flatten().repeat(16), "shift": shift.flatten().repeat(16)}
+        self.tensors |= {"scale": colours_in_turn(scale), "shift": colours_in_turn(shift)}
         constants |= window.constants | epilogue.constants | {"FLOAT_PIXELS": pixel_type.is_floating_point}
         self.kernel = epilogue.kernels.kernel("sparse_stem_cpu", GAIN=change_gain, **constants)
 
@@ -129,7 +129,8 @@ class Stem(nn.Module):
         size = self.window.output_size((height, width))
         output, places = _empty_table(layout, size, self.epilogue), layout.rows(size).places
         pixels = {"frames": motion.frames, "median": motion.median, "total": motion.total}
-        arguments = pack(**pixels, **self.tensors, places=places, output=output.rows, levels=_levels(self.epilogue))
+        arguments = pack(**pixels, **self.tensors, places=places, output=output.rows)
+        arguments.quantisations = _quantisations(self.epilogue)
         arguments.span, arguments.rows, arguments.channels = span, len(places), len(self.epilogue.bias)
         (arguments.input_height, arguments.input_width), (arguments.height, arguments.width) = (height, width), size
         self.kernel(arguments, snippets, 0)
