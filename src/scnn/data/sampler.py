@@ -81,7 +81,8 @@ class Sampler(data.Dataset):
         self.weights = np.array(list(map(len, self.labelled_frames)))
 
     def __getitem__(self, step: Step) -> Batch:
-        random = np.random.default_rng(step.seed)
+        # The augmentation gets the step's seed too. On the same numbers, it would give each clip one fixed zoom.
+        (random,) = np.random.default_rng(step.seed).spawn(1)
         crop = self.crop if step.shuffled or self.crop_snippets else None
         if step.shuffled:
             picks = self._pick(self.batch_frames, 1, random)
