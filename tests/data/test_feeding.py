@@ -1,3 +1,4 @@
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -76,6 +77,17 @@ def test_a_cropped_snippet_has_the_sources_of_its_whole_frames(cache):
     assert cropped.frames.shape == (3, 16, 3, 48, 48) and torch.equal(cropped.times, whole.times)
     overlap = (cropped.sources.mT @ whole.sources / 16).square().sum((1, 2)) / 2  # 1 if they span the same plane
     assert overlap.min() > 0.98
+
+
+def test_a_frames_zoom_does_not_depend_on_its_clip(cache):
+    dataset = Dataset({"_target_": "scnn.data.sources.demo", "clips": 12}, cache)
+    data = VideoData(dataset, spec_of(BACKBONES["vgg11"], 32, m=4), augment=Augmentation(shift=0))
+    zooms = defaultdict(list)  # by the box, which tells the frames apart
+    for batch in (data.sampler[Step(seed, True)] for seed in range(10)):
+        for before, after in zip(batch.targets[:, 0], data.augmented(batch).targets[:, 0], strict=True):
+            zooms[tuple(before.tolist())].append((after[2] / before[2]).log().item())
+    spreads = [np.ptp(of_one_frame) for of_one_frame in zooms.values() if len(of_one_frame) > 1]
+    assert np.nanmax(spreads) > 0.3  # of a possible 0.5
 
 
 def test_a_full_disk_is_refused_before_writing(opened, monkeypatch):
