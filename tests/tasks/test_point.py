@@ -104,7 +104,6 @@ def test_the_frontier_tries_what_suits_the_footage(rallies, tmp_path, fixed, wan
 
 @pytest.mark.parametrize("has_vnni", [True, False])
 def test_the_frontier_tries_sparse_in_int8_only_where_it_can_run(rallies, tmp_path, monkeypatch, has_vnni):
-    for module in ("experiment.sweep", "engine.engine"):
-        monkeypatch.setattr(f"scnn.{module}.has_wide_vnni", lambda: has_vnni)
+    monkeypatch.setattr("scnn.engine.engine.has_wide_vnni", lambda: has_vnni)
     planned = runs("experiment=frontier", "precision=int8", f"outputs={tmp_path}", *rallies[0])
     assert ("sparse" in [run.config.sweep.variant for run in planned]) == has_vnni

@@ -102,20 +102,19 @@ class Accelerated(nn.Module):
         """Put a graph in the place of a part. Return that part, its stand-in, and why the ones before it failed."""
         frames, refusals = other_frames(example, 3), list[str]()
         expected = outputs_of(self.model, frames)
-
-        def works(module: nn.Module, own_forward: Callable[..., Any], shared: SharedPart, defers: bool) -> bool:
-            module.forward = own_forward
-            self.model(example.clone())  # so that whatever it keeps is as it was before `expected`
-            module.forward, shared.defers = shared, defers
-            return gives(self.model, frames, expected)
-
         for part in parts:
             module = self.model.get_submodule(part.name)
             shared, own_forward = SharedPart(module, choice), module.forward
             try:
                 shared.version_for(part.call)
                 # A model whose compiled operators cannot read a deferred map gets a second try without deferring.
-                if not any(works(module, own_forward, shared, defers) for defers in (True, False)):
+                for defers in (True, False):
+                    module.forward = own_forward
+                    self.model(example.clone())  # so that whatever it keeps is as it was before `expected`
+                    module.forward, shared.defers = shared, defers
+                    if gives(self.model, frames, expected):
+                        break
+                else:
                     raise Untraceable("with its graph the model gives other outputs, so it may keep a state")
             except Untraceable as error:
                 module.forward = own_forward

@@ -33,6 +33,11 @@ def settled(name: str, precision: str, device: torch.device) -> tuple[str, str]:
     return name, precision
 
 
+def sparse_runs_in(precision: str) -> bool:
+    """Tell whether `scheme=sparse` has this precision here. Its int8 exists only in our own convolution."""
+    return precision != "int8" or has_wide_vnni()
+
+
 @dataclass
 class Engine:
     """An engine's name, a device and a precision, with each `auto` settled. Compiled code is kept under `cache`."""
@@ -77,7 +82,7 @@ class Engine:
     def name_for(self, detector: Detector) -> str:
         """Name what really runs: a detector without a fast path gets the plain layers."""
         if detector.scheme.motion is not None:
-            if self.precision == "int8" and not has_wide_vnni():
+            if not sparse_runs_in(self.precision):
                 raise UserError("scheme=sparse in int8 needs a processor with AVX-512 VNNI; use precision=auto")
             if not self.has_sparse_kernels:
                 return "eager"

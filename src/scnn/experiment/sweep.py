@@ -11,7 +11,7 @@ from hydra.core.utils import JobReturn
 from hydra.plugins.launcher import Launcher
 from omegaconf import DictConfig, OmegaConf
 
-from scnn.engine.hardware import has_wide_vnni
+from scnn.engine.engine import sparse_runs_in
 from scnn.errors import Incompatible, UserError, first_line
 from scnn.experiment.config import overrides as syntax
 from scnn.experiment.config.check import check, check_same_network, check_scheme, check_swept_keys
@@ -42,7 +42,7 @@ class Planned:
 def _suits(job: Job, conditions: Sequence[str]) -> bool:
     """Tell whether a job meets all of a variant's conditions in `sweep.only_for`."""
     met = {job.names["task"], "fixed" if Facts(job).data.has_fixed_camera else "moving"}
-    if job.config.precision != "int8" or has_wide_vnni():
+    if sparse_runs_in(job.config.precision):
         met.add("sparse_precision")
     return met.issuperset(conditions)
 
