@@ -9,6 +9,7 @@ from commands import QUICK, call, refusal, results
 from networks import detector, moving_squares, relative_error, snippets, sparse_detector
 from torch import nn
 
+import scnn
 from scnn.engine.calibration import calibrate
 from scnn.engine.engine import Engine
 from scnn.engine.hardware import has_wide_vnni
@@ -105,6 +106,12 @@ def test_training_calibrates_and_so_does_asking_for_int8_without_ranges(trained,
     torch.save(stored, older := tmp_path / "older.ckpt")
     call(*words, f"checkpoint={older}")
     assert json.loads(capsys.readouterr().out)["mean_iou"] == pytest.approx(scores["mean_iou"])
+    frames = snippets(1, 16, 32)[0].movedim(1, -1).to(torch.uint8)
+    with_ranges, without_ranges = (
+        list(scnn.load(path, precision="int8", cache=tmp_path / "cache").stream(frames))
+        for path in (trained["checkpoint"], older)
+    )
+    assert len(with_ranges) == 16 and without_ranges == with_ranges
     stored["scnn"]["run"]["data"]["root"] = str(tmp_path / "gone")
     torch.save(stored, moved := tmp_path / "moved.ckpt")
     assert "init=CHECKPOINT trainer.max_epochs=0" in refusal(*words, f"checkpoint={moved}")

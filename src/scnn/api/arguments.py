@@ -151,15 +151,6 @@ class RunningOptions(CheckpointOptions, EngineOptions):
     detect_every: int | None = None
     conf: float | None = None
 
-    def open_detector(self, config_dir: Path | None, conf: float | None = None) -> tuple[Checkpoint, Detector]:
-        """Build the checkpoint's detector, and calibrate it if int8 is asked of one that has no ranges."""
-        stored, detector = super().open_detector(config_dir, conf)
-        if self.precision == "int8" and "calibration" not in stored.run:
-            from scnn.evaluation.calibrating import calibrate_checkpoint  # whose readers would slow every start
-
-            detector.calibrated(calibrate_checkpoint(stored, self.make_engine(stored.run["engine"]).cache))
-        return stored, detector
-
     def frame_step(self, stored: Checkpoint) -> int:
         """Return `detect_every`, which by default is the checkpoint's."""
         every = stored.run["detect_every"] if self.detect_every is None else self.detect_every

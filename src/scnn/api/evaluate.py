@@ -15,6 +15,7 @@ from scnn.evaluation.scoring import Scorer
 from scnn.experiment.config import overrides as syntax
 from scnn.experiment.config.compose import Composer
 from scnn.files import content_digest, digest, write_json
+from scnn.inference.predictor import ensure_calibrated
 from scnn.model.checkpoint import Checkpoint
 from scnn.publishing import published
 from scnn.report.figures import score_plots
@@ -65,6 +66,7 @@ def run_evaluation(options: Options, data_overrides: list[str], config_dir: Path
     """Score the checkpoint, and write evaluation.json with the plots."""
     stored, detector = options.open_detector(config_dir, options.conf)
     engine, every, spec = options.make_engine(stored.run["engine"]), options.frame_step(stored), detector.spec
+    ensure_calibrated(detector, stored, engine)
     dataset = Dataset(_data_description(stored, data_overrides, config_dir), engine.cache).for_task(spec.task)
     dataset = dataset.without_leaks_from(frames_seen_by(stored.run, dataset.description, engine.cache))
     dataset.require(options.part)

@@ -12,7 +12,7 @@ from scnn.data.progress import console
 from scnn.errors import UserError, require_range
 from scnn.files import digest
 from scnn.inference import sources
-from scnn.inference.predictor import Predictor
+from scnn.inference.predictor import Predictor, ensure_calibrated
 from scnn.inference.recording import Recorder
 
 
@@ -53,7 +53,9 @@ def run_prediction(arguments: Arguments) -> Iterator[str]:
         require_range("max_frames", options.max_frames, 1)
     places, failures = _places(options), []
     stored, detector = options.open_detector(arguments.config_dir, options.conf)
-    predictor = Predictor(detector, options.make_engine(stored.run["engine"]), options.frame_step(stored))
+    engine = options.make_engine(stored.run["engine"])
+    ensure_calibrated(detector, stored, engine)
+    predictor = Predictor(detector, engine, options.frame_step(stored))
     recorder = Recorder(
         predictor, options.video, options.dac_xml, options.frame_rate, options.max_frames, options.overwrite
     )

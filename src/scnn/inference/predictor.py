@@ -73,6 +73,14 @@ class Predictor:
             yield from clock.timed("detecting", detected)
 
 
+def ensure_calibrated(detector: Detector, stored: Checkpoint, engine: Engine) -> None:
+    """Give a checkpoint's detector the ranges that int8 needs, if the engine runs in int8 and the file has none."""
+    if engine.precision == "int8" and "calibration" not in stored.run:
+        from scnn.evaluation.calibrating import calibrate_checkpoint  # whose readers would slow every start
+
+        detector.calibrated(calibrate_checkpoint(stored, engine.cache))
+
+
 def load(
     checkpoint: str | os.PathLike[str],
     *,
@@ -96,4 +104,6 @@ def load(
     stored = Checkpoint.read(Path(checkpoint), trust)
     every = stored.run["detect_every"] if detect_every is None else detect_every
     detector = stored.detector(conf=conf, **changes)
-    return Predictor(detector, Engine.choose(engine, device, precision, Path(cache)), every)
+    chosen_engine = Engine.choose(engine, device, precision, Path(cache))
+    ensure_calibrated(detector, stored, chosen_engine)
+    return Predictor(detector, chosen_engine, every)

@@ -13,6 +13,7 @@ from scnn.engine.engine import ENGINES, PRECISIONS
 from scnn.errors import UserError, first_line, require_choice, require_range
 from scnn.experiment.config.overrides import escaped
 from scnn.schemes.change import INPUTS
+from scnn.schemes.skipping import require_frame_step
 
 Typed = TypeVar("Typed")
 
@@ -139,6 +140,7 @@ class RunConfig:
         require_choice("engine", self.engine, ENGINES)
         require_choice("precision", self.precision, PRECISIONS)
         require_choice("input", self.input, ("auto", *INPUTS))
+        require_frame_step(self.detect_every)
         values = flatten(asdict(self))
         for (low, high), keys in RANGES.items():
             for key in keys.split():
@@ -187,7 +189,7 @@ RANGES = {
     (0.01, 16): "size.channels",
     (8, 4096): "size.height size.width recipe.crop",
     (1, 10**9): "recipe.steps recipe.gpu_steps recipe.validation_frames size.pixels",
-    (1, 4096): "size.hidden head.stride recipe.batch_snippets detect_every sweep.jobs_per_device",
+    (1, 4096): "size.hidden head.stride recipe.batch_snippets sweep.jobs_per_device",
     (2, 65536): "recipe.batch_frames",
     (0, 2**32 - 1): "seed",
 }
