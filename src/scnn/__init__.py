@@ -8,12 +8,12 @@ if TYPE_CHECKING:
     from scnn.api.compare import compare as compare
     from scnn.api.evaluate import evaluate as evaluate
     from scnn.api.export import export as export
+    from scnn.api.load import load
     from scnn.api.train import train as train
     from scnn.canonical.extraction import extract
     from scnn.canonical.form import Canonical
     from scnn.canonical.moments import maximum
     from scnn.errors import UserError
-    from scnn.inference.predictor import load
     from scnn.network.convert import convert
     from scnn.network.registry import register_rule
     from scnn.report.results import load_results as load_results
@@ -29,7 +29,7 @@ _HOMES = {
     "evaluate": "api.evaluate",
     "export": "api.export",
     "extract": "canonical.extraction",
-    "load": "inference.predictor",
+    "load": "api.load",
     "load_results": "report.results",
     "maximum": "canonical.moments",
     "register_rule": "network.registry",

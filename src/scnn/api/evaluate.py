@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from scnn.api.arguments import Arguments, RunningOptions
+from scnn.api.load import ensure_calibrated
 from scnn.data.dataset import Dataset, describe
 from scnn.data.inheritance import frames_seen_by
 from scnn.data.progress import console
@@ -15,7 +16,6 @@ from scnn.evaluation.scoring import Scorer
 from scnn.experiment.config import overrides as syntax
 from scnn.experiment.config.compose import Composer
 from scnn.files import content_digest, digest, write_json
-from scnn.inference.predictor import ensure_calibrated
 from scnn.model.checkpoint import Checkpoint
 from scnn.publishing import published
 from scnn.report.figures import score_plots

@@ -8,11 +8,12 @@ from pathlib import Path
 from omegaconf import MISSING
 
 from scnn.api.arguments import Arguments, RunningOptions
+from scnn.api.load import ensure_calibrated
 from scnn.data.progress import console
 from scnn.errors import UserError, require_range
 from scnn.files import digest
 from scnn.inference import sources
-from scnn.inference.predictor import Predictor, ensure_calibrated
+from scnn.inference.predictor import Predictor
 from scnn.inference.recording import Recorder
 
 
