@@ -126,6 +126,7 @@ def wandb_runs(outputs):
             if record.HasField("run"):
                 run |= {"id": record.run.run_id, "name": record.run.display_name, "group": record.run.run_group}
                 run["job_type"] = record.run.job_type
+                run.setdefault("started", record.run.start_time.ToNanoseconds())
             if record.metric.glob_name == "*":
                 run["x_axis"] = record.metric.step_metric
             run["artifacts"] += [(record.artifact.type, entry.path) for entry in record.artifact.manifest.contents]
@@ -135,7 +136,8 @@ def wandb_runs(outputs):
             run["summary"] |= values(record.summary.update)
             run["history"] |= values(record.history.item)
         runs.append(run)
-    return runs
+    # A folder's name has only the second, and then a random id. A killed run may have no record of its start.
+    return sorted(runs, key=lambda run: run.get("started", float("inf")))
 
 
 def runs(*overrides, config_dir=None):
